@@ -1,9 +1,20 @@
-"""aclnnFusedInferAttentionScoreV2, V3 and V5: attention for prefill and decoding, with a plain or a paged cache."""
+"""Attention for prefill and decoding: aclnnFusedInferAttentionScore, and the two older entry points that it joins."""
 
+from dataclasses import replace
 from typing import Any
 
-from ascend_ops.attention.inference_arguments import INPUTS, LAYOUTS, V2, V3, V5, InferenceArguments
-from ascend_ops.attention.inference_kernel import FUSED_INFER_ATTENTION_SCORE, results
+from ascend_ops.attention import inference_arguments as forms
+from ascend_ops.attention.inference_arguments import (
+    FUSED,
+    INCREMENTAL,
+    LAYOUTS,
+    PROMPT,
+    InferenceArguments,
+    InferenceInputs,
+    PromptArguments,
+)
+from ascend_ops.attention.inference_kernel import kernel_for, results
+from ascend_ops.attention.inference_quantization import check_quantization
 from ascend_ops.attention.inference_tiling import check_call
 from ascend_ops.attention.signatures import Outputs
 from ascend_ops.kernels import contiguous, view_copy
@@ -11,6 +22,8 @@ from ascend_sim import AclError
 from ascend_sim.authoring import (
     BF16,
     F16,
+    I8,
+    I32,
     DType,
     Inference,
     NotModelledError,
@@ -18,16 +31,31 @@ from ascend_sim.authoring import (
     Operand,
     Status,
     TensorSpec,
+    dtype_table,
 )
 
-_DTYPES = {F16, BF16}
+_QUERY_DTYPES = dtype_table(F16, a2_kernels=[BF16, I8])
+_CACHE_DTYPES = dtype_table(F16, I8, a2_kernels=[BF16, I32])
+_LAYOUTS = {
+    FUSED: LAYOUTS,
+    PROMPT: ("BSH", "BSND", "BNSD", "NSD", "BNSD_BSND", "TND"),
+    INCREMENTAL: ("BSH", "BSND", "BNSD"),
+}
+#: The kernel reads these where they lie.
+_NOT_COPIED = "key", "value", "key_rope"
 
 
 def _require_modelled(op: Op, call: InferenceArguments) -> None:
-    unknown = [x.name for name, x in vars(call).items() if isinstance(x, Operand) and name not in INPUTS]
+    unknown = [
+        x.name for name, x in vars(call).items() if isinstance(x, Operand) and name not in InferenceInputs._fields
+    ]
     cases = {
         "a tensor for each sequence in key or value": max(len(call.key), len(call.value)) > 1,
-        "a cache in the NZ layout": call.key[0].ndim == 5 and call.block_table is not None,
+        f"keys of {call.key[0].dtype}": op.has("regbase")
+        and call.key[0].dtype.itemsize == 1
+        and call.key[0].dtype != I8,
+        "the layout SH": call.input_layout == "SH" and call.kernel_type == PROMPT,
+        "a paged cache on this SoC": call.block_table is not None and not op.has("a2_kernels"),
         "a bias for packed tokens": call.is_packed and call.pse_shift is not None,
         f"pseType {call.pse_type}": call.pse_type != 0,
     }
@@ -37,16 +65,25 @@ def _require_modelled(op: Op, call: InferenceArguments) -> None:
 
 def _check_tiling(op: Op, call: InferenceArguments, outputs: Outputs) -> None:
     query, (key,), (value,), paged = call.query, call.key, call.value, call.block_table is not None
-    op.require(call.input_layout in LAYOUTS, f"inputLayout is {call.input_layout!r}; it must be one of {LAYOUTS}")
+    layouts = _LAYOUTS[call.kernel_type]
+    op.require(call.input_layout in layouts, f"inputLayout is {call.input_layout!r}; it must be one of {layouts}")
     op.check_rank(query, least=len(call.layout), most=len(call.layout))
     op.require(call.num_heads > 0, f"numHeads is {call.num_heads}; it must be positive")
-    wanted, lse = results(query, value, call, paged=paged)
+    wanted, lse = results(_inputs(call), call)
     op.check_shape(outputs["attention"], wanted.shape)
     if call.softmax_lse_flag:
         op.check_dtype(outputs["softmax_lse"], {lse.dtype})
         op.check_shape(outputs["softmax_lse"], lse.shape)
+    sizes = call.sizes(query, value, paged=paged)
+    op.require(call.kernel_type != INCREMENTAL or sizes.rows == 1, f"there are {sizes.rows} queries; it takes one")
     if not key.is_empty:
-        check_call(op, call, call.sizes(query, value, paged=paged))
+        check_call(op, call, sizes)
+        check_quantization(op, call, sizes, outputs["attention"])
+
+
+def _inputs(call: InferenceArguments) -> InferenceInputs:
+    given = InferenceInputs(*(getattr(call, name) for name in InferenceInputs._fields))
+    return given._replace(key=call.key[0], value=call.value[0])
 
 
 def _attend(op: Op, call: InferenceArguments, outputs: Outputs) -> None:
@@ -56,20 +93,35 @@ def _attend(op: Op, call: InferenceArguments, outputs: Outputs) -> None:
         op.refuse_null("softmaxLse")
     _require_modelled(op, call)
     key, value, out = call.key[0], call.value[0], outputs["attention"]
-    op.check_dtype(call.query, _DTYPES)
-    op.check_same_dtype(call.query, key, value, out)
+    op.check_dtype(call.query, _QUERY_DTYPES if op.has("a2_kernels") or call.kernel_type != FUSED else {F16, BF16})
+    op.check_dtype(key, _CACHE_DTYPES if op.has("a2_kernels") or call.kernel_type != FUSED else {F16, BF16})
+    op.check_same_dtype(key, value)
+    if key.dtype in (F16, BF16):
+        op.check_same_dtype(call.query, key, *[out] * (call.quant_scale2 is None))
     if out.is_empty:
         return
     try:
         _check_tiling(op, call, outputs)
     except AclError as refusal:  # a generated entry point runs its kernel's tiling in phase 1
         op.refuse(refusal.reason, Status.INNER_TILING)
-    copied = [x and contiguous(op, x) for x in (call.pse_shift, call.atten_mask, call.block_table, call.query_rope)]
-    inputs = contiguous(op, call.query), key, value, *copied, call.key_rope
-    result, lse = op.run_many(FUSED_INFER_ATTENTION_SCORE, *inputs, settings=call.settings, regbase=op.has("regbase"))
+    inputs = InferenceInputs(
+        *(x if x is None or name in _NOT_COPIED else contiguous(op, x) for name, x in _inputs(call)._asdict().items())
+    )
+    settings = call.settings
+    result, lse = op.run_many(kernel_for(inputs, settings), *inputs, settings=settings, regbase=op.has("regbase"))
     view_copy(op, result, out)
     if call.softmax_lse_flag:
         view_copy(op, lse, outputs["softmax_lse"])
+
+
+def _attend_older(op: Op, call: InferenceArguments, outputs: Outputs, kernel_type: str) -> None:
+    """These copy a key or a value that is not contiguous."""
+    keys, values = ([contiguous(op, x) for x in listed] for listed in (call.key, call.value))
+    _attend(op, replace(call, key=keys, value=values, kernel_type=kernel_type), outputs)
+
+
+def _with_lists(call: PromptArguments) -> InferenceArguments:
+    return InferenceArguments(**vars(call) | {"key": [call.key], "value": [call.value]})
 
 
 def _results(infer: Inference, call: InferenceArguments) -> dict[str, TensorSpec]:
@@ -79,13 +131,13 @@ def _results(infer: Inference, call: InferenceArguments) -> dict[str, TensorSpec
         infer.require(call.num_heads > 0, f"num_heads must be positive, but is {call.num_heads}")
         and infer.require(layout in LAYOUTS, f"input_layout must be one of {', '.join(LAYOUTS)}, but is {layout}")
         and infer.require(query.ndim == len(call.layout), f"query has {query.ndim} dimensions, which is not {layout}")
-        and infer.require(call.value, "there is no value")
+        and infer.require(call.key and call.value, "there is no key or no value")
     )
     if not fits:
         return {"attention": infer.tensor(query.shape, query.dtype)}
     rank, ranks = call.value[0].ndim, (3, 4, 5) if paged else (query.ndim,)
     infer.require(rank in ranks, f"value has {rank} dimensions; it must have {' or '.join(map(str, ranks))}")
-    return dict(zip(("attention", "softmax_lse"), results(query, call.value[0], call, paged=paged), strict=True))
+    return dict(zip(("attention", "softmax_lse"), results(_inputs(call), call), strict=True))
 
 
 def _sample(dtype: DType) -> dict[str, Any]:
@@ -94,11 +146,28 @@ def _sample(dtype: DType) -> dict[str, Any]:
 
 
 _SUMMARIES = {
-    V2: "softmax(query @ key.T * scale + bias) @ value for inference, with a plain or a paged cache. Tiling refuses in "
-    "phase 1, with 561002, also a key or value that is not contiguous. Quantisation, left padding, shared prefixes "
-    "and tensor lists are not modelled.",
-    V3: "As aclnnFusedInferAttentionScoreV2, with separate rotary parts of the query and the key.",
-    V5: "As aclnnFusedInferAttentionScoreV3. Its sink is not modelled, and DAV_3510's limits on sizes are not checked.",
+    forms.V2: "softmax(query @ key.T * scale + bias) @ value for inference, with a plain or a paged cache. Tiling "
+    "refuses in phase 1, with 561002, also a key or value that is not contiguous. Quantisation follows op-plugin's "
+    "doc. Left padding, shared prefixes and tensor lists are not modelled.",
+    forms.V3: "As aclnnFusedInferAttentionScoreV2, with separate rotary parts of the query and the key.",
+    forms.V4: "As aclnnFusedInferAttentionScoreV3, with a sink for each head, and scales for an int8 query.",
+    forms.V5: "As aclnnFusedInferAttentionScoreV4. 8-bit floats are not modelled, and DAV_3510's limits on sizes are "
+    "not checked.",
 }
 for _form, _summary in _SUMMARIES.items():
     _form.declare("ops-transformer/attention/fused_infer_attention_score", _summary, _attend, _results, _sample)
+
+forms.PROMPT_V3.declare(
+    "ops-transformer/attention/prompt_flash_attention",
+    "As aclnnFusedInferAttentionScoreV2 with several queries. DAV_2002 has it too, for float16 and with no bias.",
+    lambda op, call, outputs: _attend_older(op, _with_lists(call), outputs, PROMPT),
+    lambda infer, call: _results(infer, _with_lists(call)),
+    lambda dtype: _sample(dtype) | dict.fromkeys(("key", "value"), _sample(dtype)["query"]),
+)
+forms.INCREMENTAL_V4.declare(
+    "ops-transformer/attention/incre_flash_attention",
+    "As aclnnFusedInferAttentionScoreV2 with one query. DAV_2002 has it too; a paged cache is not modelled there.",
+    lambda op, call, outputs: _attend_older(op, call, outputs, INCREMENTAL),
+    _results,
+    lambda dtype: _sample(dtype) | {"query": TensorSpec((1, 2, 1, 16), dtype)},
+)

@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
 from ascend_ops.attention.layouts import Sizes
+from ascend_ops.attention.paging import cache_depth
 from ascend_ops.attention.signatures import Signature
 from ascend_ops.attention.spans import Span, stretches
 from ascend_ops.attention.sparsity import UNLIMITED, Window, length, window_for
-from ascend_sim.authoring import Array, Operand, TensorSpec
+from ascend_sim.authoring import I32, Array, Operand, TensorSpec
 
 #: The part after "_" is the result's layout.
 LAYOUTS = (
     *("BSH", "BSND", "BNSD", "NSD", "TND", "NTD"),
     *("BNSD_BSND", "BSH_BNSD", "BSND_BNSD", "BSH_NBSD", "BSND_NBSD", "BNSD_NBSD", "NTD_TND", "TND_NTD"),
 )
+#: The sparseMode whose mask covers the new tokens alone. Each query sees all older keys.
+TREE_MASK = 9
+_INT4_IN_WORD = 8
+FUSED, PROMPT, INCREMENTAL = "FusedInferAttentionScore", "PromptFlashAttention", "IncreFlashAttention"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +38,11 @@ class InferenceSettings:
     softmax_lse_flag: bool = False
     actual_seq_lengths: Sequence[int] | None = None
     actual_seq_lengths_kv: Sequence[int] | None = None
+    antiquant_mode: int = 0
+    key_antiquant_mode: int = 0
+    value_antiquant_mode: int = 0
+    query_quant_mode: int = 0
+    kernel_type: str = FUSED
 
     @property
     def layout(self) -> str:
@@ -51,15 +62,18 @@ class InferenceSettings:
 
     def sizes(self, query: TensorSpec | Array, value: TensorSpec | Array, *, paged: bool) -> Sizes:
         """With a paged cache, the columns are those of the longest sequence."""
-        layout = cache_layout(value) if paged else self.layout
-        value_depth = value.shape[-1] // (max(self.key_heads, 1) if layout.endswith("H") else 1) if value.ndim else 0
+        if paged or self.layout.endswith("H"):
+            value_depth = cache_depth(value, self.key_heads) if value.ndim else 0
+        else:
+            value_depth = value.shape[-1] if value.ndim else 0
+        value_depth *= packing(value)
         sizes = Sizes.of(query, value, value, self.layout, self.num_heads)
         columns = max(self.actual_seq_lengths_kv or [0]) if paged else sizes.columns
         return replace(sizes, key_heads=self.key_heads, columns=columns, value_depth=value_depth or sizes.depth)
 
     def decodes(self, sizes: Sizes, *, has_rope: bool) -> bool:
         """One query for each sequence takes a kernel of its own, which ignores the sparse mode and the window."""
-        return sizes.rows == 1 and not self.is_packed and not has_rope
+        return sizes.rows == 1 and not self.is_packed and not has_rope and self.kernel_type != PROMPT
 
     def spans(self, sizes: Sizes, *, paged: bool, windowed: bool) -> list[Span]:
         """One for each sequence. With a paged cache, its columns count from its own first key."""
@@ -84,9 +98,9 @@ def _each(lengths: Sequence[int], batch: int, whole: int) -> Sequence[int]:
     return lengths[:batch] if len(lengths) > 1 else [lengths[0] if lengths else whole] * batch
 
 
-def cache_layout(cache: TensorSpec | Array) -> str:
-    """Of a paged cache, with its blocks as the batch."""
-    return "BSH" if cache.ndim == 3 else "BNSD"
+def packing(cache: TensorSpec | Array) -> int:
+    """How many numbers one element holds."""
+    return _INT4_IN_WORD if cache.dtype == I32 else 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,18 +138,52 @@ class InferenceArguments(InferenceSettings):
     actual_shared_prefix_len: Sequence[int] | None = None
     q_start_idx: Sequence[int] | None = None
     kv_start_idx: Sequence[int] | None = None
-    antiquant_mode: int = 0
-    key_antiquant_mode: int = 0
-    value_antiquant_mode: int = 0
-    query_quant_mode: int = 0
 
     @property
     def settings(self) -> InferenceSettings:
         return InferenceSettings(**{field.name: getattr(self, field.name) for field in fields(InferenceSettings)})
 
 
-#: The kernel's inputs. Any other tensor is not modelled.
-INPUTS = "query", "key", "value", "pse_shift", "atten_mask", "block_table", "query_rope", "key_rope"
+class InferenceInputs(NamedTuple):
+    """The kernel's inputs, as operands or as arrays. Any other tensor is not modelled."""
+
+    query: Any
+    key: Any
+    value: Any
+    pse_shift: Any
+    atten_mask: Any
+    block_table: Any
+    query_rope: Any
+    key_rope: Any
+    learnable_sink: Any
+    deq_scale1: Any
+    quant_scale1: Any
+    deq_scale2: Any
+    quant_scale2: Any
+    quant_offset2: Any
+    antiquant_scale: Any
+    antiquant_offset: Any
+    key_antiquant_scale: Any
+    key_antiquant_offset: Any
+    value_antiquant_scale: Any
+    value_antiquant_offset: Any
+    dequant_scale_query: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptArguments(InferenceSettings):
+    """Its key and value are tensors, and not lists."""
+
+    query: Operand
+    key: Operand
+    value: Operand
+    pse_shift: Operand | None = None
+    atten_mask: Operand | None = None
+    deq_scale1: Operand | None = None
+    quant_scale1: Operand | None = None
+    deq_scale2: Operand | None = None
+    quant_scale2: Operand | None = None
+    quant_offset2: Operand | None = None
 
 
 def _signature(version: int, later_tensors: str = "", later_modes: str = "") -> Signature[InferenceArguments]:
@@ -153,4 +201,22 @@ def _signature(version: int, later_tensors: str = "", later_modes: str = "") -> 
 
 _ROPE = "query_rope key_rope key_rope_antiquant_scale"
 V2, V3 = _signature(2), _signature(3, _ROPE)
+V4 = _signature(4, f"{_ROPE} dequant_scale_query learnable_sink", "query_quant_mode")
 V5 = _signature(5, f"{_ROPE} dequant_scale_query learnable_sink q_start_idx kv_start_idx", "query_quant_mode pse_type")
+PROMPT_V3 = Signature(
+    f"aclnn{PROMPT}V3",
+    PromptArguments,
+    """query key value pse_shift=pse_shift atten_mask=atten_mask actual_seq_lengths=actual_seq_lengths
+    actual_seq_lengths_kv=actual_seq_lengths_kv deq_scale1=deq_scale1 quant_scale1=quant_scale1 deq_scale2=deq_scale2
+    quant_scale2=quant_scale2 quant_offset2=quant_offset2 num_heads scale_value pre_tokens next_tokens input_layout
+    num_key_value_heads sparse_mode inner_precise >attention""",
+)
+INCREMENTAL_V4 = Signature(
+    f"aclnn{INCREMENTAL}V4",
+    InferenceArguments,
+    """query key value pse_shift=pse_shift atten_mask=atten_mask actual_seq_lengths_kv=actual_seq_lengths
+    deq_scale1=dequant_scale1 quant_scale1=quant_scale1 deq_scale2=dequant_scale2 quant_scale2=quant_scale2
+    quant_offset2=quant_offset2 antiquant_scale=antiquant_scale antiquant_offset=antiquant_offset
+    block_table=blocktable kv_padding_size=kv_padding_size num_heads scale_value input_layout num_key_value_heads
+    block_size inner_precise >attention""",
+)

@@ -1,108 +1,204 @@
-"""The kernel FusedInferAttentionScore, without quantisation."""
+"""The kernels FusedInferAttentionScore, PromptFlashAttention and IncreFlashAttention."""
 
+import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ascend_ops.attention import inference_arguments as forms
 from ascend_ops.attention.blockwise import HIDDEN, Scoring, attend
-from ascend_ops.attention.inference_arguments import INPUTS, V3, V5, InferenceSettings, cache_layout
+from ascend_ops.attention.inference_arguments import FUSED, PROMPT, TREE_MASK, InferenceInputs, InferenceSettings
+from ascend_ops.attention.inference_quantization import cache_scales, factor_of, quantized_result
 from ascend_ops.attention.inference_tiling import mask_shape
 from ascend_ops.attention.layouts import Sizes, by_heads
+from ascend_ops.attention.paging import from_pages, pages_of
 from ascend_ops.attention.spans import FIDELITY, Span, attention_work
-from ascend_ops.attention.sparsity import COMPRESSED, length
-from ascend_sim.authoring import F32, Array, Chip, Engine, Kernel, Operand, PublicCall, TensorSpec, Work
+from ascend_ops.attention.sparsity import COMPRESSED, TILE, Window, length
+from ascend_sim.authoring import (
+    F16,
+    F32,
+    I8,
+    Array,
+    Chip,
+    Engine,
+    Kernel,
+    Operand,
+    PublicCall,
+    Soc,
+    TensorSpec,
+    Work,
+    stand_in,
+    widen,
+)
 
 #: This bit of innerPrecise makes a row that sees no key give zeros.
 _ZEROES_BLIND_ROWS = 2
 #: Vector operations for each score, with the moves between the two kinds of core. Fitted to measured calls.
 _STEPS = 8
+_INTEGER_FIDELITY = stand_in(
+    "with an int8 query the chip rounds the weights to int8, tile by tile; here they stay float32"
+)
 
 
-def _describe(inputs: Any, settings: InferenceSettings) -> tuple[Sizes, list[Span], bool]:
+def _describe(x: InferenceInputs, settings: InferenceSettings) -> tuple[Sizes, list[Span], bool]:
     """The last says whether the call decodes."""
-    query, _, value, _, mask, table, rope, _ = inputs
-    sizes = settings.sizes(query, value, paged=table is not None)
-    decodes = settings.decodes(sizes, has_rope=rope is not None)
-    return sizes, settings.spans(sizes, paged=table is not None, windowed=mask is not None and not decodes), decodes
+    paged = x.block_table is not None
+    sizes = settings.sizes(x.query, x.value, paged=paged)
+    decodes = settings.decodes(sizes, has_rope=x.query_rope is not None)
+    return sizes, settings.spans(sizes, paged=paged, windowed=x.atten_mask is not None and not decodes), decodes
 
 
-def _from_pages(cache: Array, pages: Array, tokens: int, heads: int) -> Array:
-    picked = by_heads(cache[pages], cache_layout(cache), heads).swapaxes(0, 1)
-    return picked.reshape(1, heads, -1, picked.shape[3])[:, :, :tokens]
+def _skipped(span: Span) -> int:
+    """The keys in whole tiles before a sliding window, which are never read."""
+    return max(min(-span.window.before, length(span.columns) - 1), 0) // TILE * TILE
 
 
-def _of_item(x: Array, span: Span) -> Array:
-    return (x if len(x) == 1 else x[span.batch])[..., span.rows, span.columns]
+def _keys_and_values(
+    chip: Chip, x: InferenceInputs, settings: InferenceSettings, item: int, span: Span, tokens: slice
+) -> tuple[Array, Array]:
+    """These tokens of one sequence, as BNSD, with the key's rotary part joined to it."""
+    heads, stored, pages = settings.key_heads, [part for part in (x.key, x.value, x.key_rope) if part is not None], None
+    if x.block_table is None:
+        key, value, *rope = (by_heads(part, settings.layout, heads)[span.keys][:, :, tokens] for part in stored)
+    else:
+        pages = pages_of(chip, x.block_table, item, tokens, settings.block_size, len(x.key))
+        key, value, *rope = (from_pages(part, pages, tokens, heads) for part in stored)
+    if rope:
+        key = np.concatenate([_as_float(key), widen(rope[0])], axis=3)
+    if scales := cache_scales(x, settings):
+        return scales[0].restore(key, item, tokens, pages), scales[1].restore(value, item, tokens, pages)
+    return _as_float(key), _as_float(value)
+
+
+def _as_float(x: Array) -> Array:
+    return x.astype(F32) if x.dtype == I8 else widen(x)
+
+
+def _queries(x: InferenceInputs, layout: str, heads: int) -> Array:
+    """The scale of an int8 query also multiplies its rotary part, as that of the key does."""
+    parts = [_as_float(by_heads(part, layout, heads)) for part in (x.query, x.query_rope) if part is not None]
+    query = np.concatenate(parts, axis=3) if len(parts) > 1 else parts[0]
+    if x.dequant_scale_query is None:
+        return query
+    shape = (*x.query.shape[:-1], heads if layout.endswith("H") else 1)
+    return np.asarray(query * by_heads(x.dequant_scale_query.reshape(shape), layout, heads))
+
+
+def _of_item(x: Array, span: Span, tokens: slice) -> Array:
+    return (x if len(x) == 1 else x[span.batch])[..., span.rows, tokens]
+
+
+def _tree_mask(mask: Array, spans: list[Span], item: int) -> Array:
+    rows, columns = spans[item].extents
+    first = sum(length(span.rows) ** 2 for span in spans[:item])
+    square = mask[first : first + rows * rows].reshape(rows, rows) if mask.ndim == 1 else mask[item, :rows, :rows]
+    return np.pad(square, [(0, 0), (columns - rows, 0)])[None, None]
 
 
 def _compute(chip: Chip, out: Array, lse: Array, *inputs: Any, settings: InferenceSettings, regbase: bool) -> None:
-    query, key, value, pse, mask, table, query_rope, key_rope = inputs
+    x = InferenceInputs(*inputs)
     out[...], lse[...] = 0, np.inf
-    if not key.size:
+    if not x.key.size:
         return
-    sizes, spans, decodes = _describe(inputs, settings)
-    heads, key_heads, layout = sizes.heads, sizes.key_heads, settings.layout
-    out = by_heads(out, settings.result_layout, heads)
-    query = np.concatenate([by_heads(x, layout, heads) for x in (query, query_rope) if x is not None], axis=3)
-    is_compressed = settings.sparse_mode in COMPRESSED and not decodes
-    if mask is not None:
-        mask = mask.reshape(mask.shape[-2:] if is_compressed else mask_shape(mask.shape, decodes=decodes))
-    for at, span in enumerate(spans):
+    sizes, spans, decodes = _describe(x, settings)
+    out, query = by_heads(out, settings.result_layout, sizes.heads), _queries(x, settings.layout, sizes.heads)
+    zeroes_blind_rows = bool(settings.inner_precise & _ZEROES_BLIND_ROWS) and not decodes
+    for item, span in enumerate(spans):
         if span.is_empty:
             continue
-        stored = [x for x in (key, key_rope, value) if x is not None]
-        if table is None:
-            *keys, values = (by_heads(x, layout, key_heads)[span.keys] for x in stored)
+        tokens = slice(_skipped(span), length(span.columns))
+        if x.atten_mask is None:
+            mask = None
+        elif settings.sparse_mode in COMPRESSED and not decodes:
+            mask = x.atten_mask.reshape(x.atten_mask.shape[-2:])
+        elif settings.sparse_mode == TREE_MASK and not decodes:
+            mask = _tree_mask(x.atten_mask, spans, item)
         else:
-            pages = table[at, : -(-span.columns.stop // settings.block_size)]
-            chip.check_indices(f"blockTable[{at}]", pages, 0, len(key))
-            *keys, values = (_from_pages(x, pages, span.columns.stop, key_heads) for x in stored)
-        asked = bool(settings.inner_precise & _ZEROES_BLIND_ROWS) and not decodes
+            mask = _of_item(x.atten_mask.reshape(mask_shape(x.atten_mask.shape, decodes=decodes)), span, tokens)
         scoring = Scoring(
-            settings.scale_value,
-            span.window,
-            mask=mask if mask is None or is_compressed else _of_item(mask, span),
-            bias=None if pse is None else _of_item(pse, span),
-            zeroes_blind_rows=asked or span.window.leaves_blind_rows(*span.extents),
+            settings.scale_value * factor_of(x.deq_scale1),
+            Window(span.window.before + tokens.start, span.window.after - tokens.start),
+            mask=mask,
+            bias=None if x.pse_shift is None else _of_item(x.pse_shift, span, tokens),
+            sink=None if x.learnable_sink is None else widen(x.learnable_sink),
+            zeroes_blind_rows=zeroes_blind_rows or span.window.leaves_blind_rows(*span.extents),
         )
-        joined = np.concatenate(keys, axis=3) if len(keys) > 1 else keys[0]
-        result, peaks, totals = attend(query[span.queries], joined, values, scoring)
+        key, value = _keys_and_values(chip, x, settings, item, span, tokens)
+        result, peaks, totals = attend(query[span.queries], key, value, scoring)
+        if x.deq_scale2 is not None:
+            result *= np.float32(factor_of(x.quant_scale1) * factor_of(x.deq_scale2))
+        if x.quant_scale2 is not None:
+            result = quantized_result(result, x.quant_scale2, x.quant_offset2)
         chip.store(out[span.queries], result)
         if lse.size:
             found = np.where(totals == -HIDDEN, np.inf, peaks + np.log(totals))
-            by_heads(lse, "TND" if settings.is_packed else "BNSD", heads)[span.queries] = found
+            by_heads(lse, "TND" if settings.is_packed else "BNSD", sizes.heads)[span.queries] = found
 
 
-def results(query: TensorSpec, value: TensorSpec, settings: InferenceSettings, *, paged: bool) -> list[TensorSpec]:
-    sizes = settings.sizes(query, value, paged=paged)
+def results(x: InferenceInputs, settings: InferenceSettings) -> list[TensorSpec]:
+    sizes = settings.sizes(x.query, x.value, paged=x.block_table is not None)
     lse = sizes.row_shape(settings.layout, 1) if settings.softmax_lse_flag else (0,)
-    return [TensorSpec(sizes.result_shape(settings.result_layout), query.dtype), TensorSpec(lse, F32)]
+    unquantized = x.query.dtype if x.query.dtype != I8 else F16 if x.query_rope is None else x.query_rope.dtype
+    dtype = unquantized if x.quant_scale2 is None else I8
+    return [TensorSpec(sizes.result_shape(settings.result_layout), dtype), TensorSpec(lse, F32)]
 
 
 def _work(out: Operand, lse: Operand, *inputs: Any, settings: InferenceSettings, regbase: bool) -> Work:
-    """Of the keys and values, only the tokens in use are read."""
-    query, key, _, pse, mask, _, rope, _ = inputs
-    sizes, spans, _ = _describe(inputs, settings)
-    depths = [sizes.depth + (0 if rope is None else sizes.depth * rope.size // query.size), sizes.value_depth]
-    cached = sum(length(span.columns) for span in spans) * sizes.key_heads * sum(depths) * key.dtype.itemsize
-    read = cached + sum(x.nbytes for x in (query, rope, pse, mask) if x is not None)
-    return attention_work(sizes, spans, query.dtype, (read, out.nbytes + lse.nbytes), depths, _STEPS)
+    """Of the keys and values, only the tokens in use are read. Latent values are the keys, and are read once."""
+    x = InferenceInputs(*inputs)
+    sizes, spans, _ = _describe(x, settings)
+    rope = 0 if x.query_rope is None else sizes.depth * x.query_rope.size // x.query.size
+    is_latent = rope and sizes.key_heads == 1
+    token = (sizes.depth + sizes.value_depth * (not is_latent)) * x.key.dtype.itemsize // forms.packing(x.key)
+    token += rope and rope * x.query_rope.dtype.itemsize
+    cached = sum(length(span.columns) - _skipped(span) for span in spans if not span.is_empty) * sizes.key_heads * token
+    read = cached + sum(part.nbytes for part in (x.query, x.query_rope, x.pse_shift) if part is not None)
+    if x.atten_mask is not None:
+        read += min(x.atten_mask.nbytes, sum(span.window.scores(*span.extents) for span in spans))
+    depths = [sizes.depth + rope, sizes.value_depth]
+    return attention_work(sizes, spans, x.query.dtype, (read, out.nbytes + lse.nbytes), depths, _STEPS)
 
 
 def _hardware(out: Operand, lse: Operand, *inputs: Any, settings: InferenceSettings, regbase: bool) -> list[PublicCall]:
-    values = dict(zip(INPUTS, inputs, strict=True)) | {"key": [inputs[1]], "value": [inputs[2]]}
-    outputs = {"attention": out, "softmax_lse": lse if lse.size else None}
-    return [(V5 if regbase else V3).call(**vars(settings), **values, **outputs)]
+    x = InferenceInputs(*inputs)
+    values = vars(settings) | x._asdict() | {"attention": out, "softmax_lse": lse if lse.size else None}
+    if settings.kernel_type == PROMPT:
+        return [forms.PROMPT_V3.call(**values)]
+    fused = forms.V5 if regbase else forms.V4 if x.learnable_sink or x.dequant_scale_query else forms.V3
+    form = fused if settings.kernel_type == FUSED else forms.INCREMENTAL_V4
+    return [form.call(**values | {"key": [x.key], "value": [x.value]})]
 
 
-FUSED_INFER_ATTENTION_SCORE = Kernel(
-    "FusedInferAttentionScore",
-    infer=lambda query, _, value, *rest, settings, **__: results(query, value, settings, paged=rest[2] is not None),
-    engine=lambda soc, *_, **__: Engine.MIX_AIC if soc.arch.has("a2_kernels") else None,
-    compute=_compute,
-    work=_work,
-    fidelity=FIDELITY,
-    hardware=_hardware,
-    # A cache and its table are often larger than what has been written to them.
-    copies=[INPUTS.index(name) for name in ("key", "value", "block_table", "key_rope")],
-)
+def _engine(soc: Soc, *_: Any, settings: InferenceSettings, regbase: bool) -> Engine | None:
+    if soc.arch.has("a2_kernels"):
+        return Engine.MIX_AIC
+    return Engine.AI_CORE if settings.kernel_type != FUSED and soc.arch.has("early_attention") else None
+
+
+@functools.cache
+def _kernel(kernel_type: str, partly_read: tuple[str, ...], is_integer: bool) -> Kernel:
+    kernel = Kernel(
+        kernel_type,
+        infer=lambda *inputs, settings, **_: results(InferenceInputs(*inputs), settings),
+        engine=_engine,
+        compute=_compute,
+        work=_work,
+        fidelity=FIDELITY,
+        hardware=_hardware,
+        copies=[InferenceInputs._fields.index(name) for name in partly_read],
+    )
+    return replace(kernel, fidelity=_INTEGER_FIDELITY) if is_integer else kernel
+
+
+def kernel_for(x: InferenceInputs, settings: InferenceSettings) -> Kernel:
+    """An input of which the lengths leave a part unread need not be written in whole."""
+    sizes, spans, _ = _describe(x, settings)
+    rows, columns = (sum(span.extents[axis] for span in spans if not span.is_empty) for axis in range(2))
+    partly_read: tuple[str, ...] = ()
+    if rows < sizes.batch * sizes.rows:
+        partly_read += "query", "query_rope", "dequant_scale_query"
+    if x.block_table is not None or columns < sizes.batch * sizes.columns:
+        scales = (name for name in InferenceInputs._fields if "antiquant" in name)
+        partly_read += "key", "value", "key_rope", "block_table", *scales
+    return _kernel(settings.kernel_type, partly_read, x.query.dtype == I8)

@@ -119,6 +119,19 @@ def inference(name, layout):
     return Record(name, calls, by_name(name, results), 4, 1, absent_on=OLDER, takes=("float16", "bfloat16"))
 
 
+def older_inference(name, rows, given):
+    def calls(data):
+        query, key, value, _ = inputs_of(data, "BNSD", 16)
+        values = {"query": query[:, :, :rows].copy(), "key": given(key), "value": given(value), "input_layout": "BNSD"}
+        values |= {"num_heads": HEADS, "num_key_value_heads": KEY_HEADS, "inner_precise": 1}
+        return [call_of(name, **values, attention_out=data.out(values["query"].shape))]
+
+    def result(query, key, value, **_):
+        return reference.attention(query, *(x[0] if rows == 1 else x for x in (key, value)), SCALE)[0]
+
+    return Record(name, calls, by_name(name, result), 4, 1, absent_on=OLDER[:1], takes=("float16", "bfloat16"))
+
+
 def masked_softmax(x, mask, scale, _):
     weights = np.exp(np.where(mask, -np.inf, x * scale))
     return weights / weights.sum(3, keepdims=True)
@@ -146,7 +159,10 @@ RECORDS = [
     *flash(f"{FLASH}VarLenScoreV5", f"{FLASH}UnpaddingScoreGradV5", "TND", 8, has_sink=True),
     inference("aclnnFusedInferAttentionScoreV2", "BSH"),
     inference("aclnnFusedInferAttentionScoreV3", "BNSD"),
+    inference("aclnnFusedInferAttentionScoreV4", "BNSD"),
     inference("aclnnFusedInferAttentionScoreV5", "BSND"),
+    older_inference("aclnnPromptFlashAttentionV3", ROWS, lambda x: x),
+    older_inference("aclnnIncreFlashAttentionV4", 1, lambda x: [x]),
     Record(
         "aclnnScaledMaskedSoftmax",
         lambda data: [(data.tensor(SCORES), MASK, 0.5, False, data.out(SCORES))],

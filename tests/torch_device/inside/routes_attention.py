@@ -238,8 +238,8 @@ def test_attention_for_inference():
         torch_npu.npu_fused_infer_attention_score(
             q.npu(), k.npu()[:, :, :3], v[:, :, :3].contiguous().npu(), **settings
         )
-    with pytest.raises(NotModelledError, match="deqScale1"):
-        torch_npu.npu_fused_infer_attention_score(q.npu(), k.npu(), v.npu(), dequant_scale1=q.npu(), **settings)
+    with pytest.raises(NotModelledError, match="kvPaddingSize"):
+        torch_npu.npu_fused_infer_attention_score(q.npu(), k.npu(), v.npu(), kv_padding_size=q.npu(), **settings)
 
 
 @pytest.mark.parametrize("fixed", [False, True])

@@ -1,9 +1,8 @@
-"""torch_npu's fused attention: `npu_fusion_attention` for training, and `npu_fused_infer_attention_score`."""
+"""torch_npu's fused attention for training: `npu_fusion_attention`."""
 
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from ascend_sim.frontends.torch.generators import next_state
 from ascend_sim.frontends.torch.kernels import find
 from ascend_sim.frontends.torch.routes.declared import invoke
 from ascend_sim.frontends.torch.routes.gradients import gradient
+from ascend_sim.frontends.torch.routes.keywords import by_keywords, require
 from ascend_sim.frontends.torch.routes.table import custom
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.planning.registry import find_operator
@@ -42,8 +42,6 @@ _TORCH_NAMES = {
     "next_tokens": "next_tockens",
     "pse_shift": "pse",
     "scale_value": "scale",
-    "deq_scale1": "dequant_scale1",
-    "deq_scale2": "dequant_scale2",
 }
 
 
@@ -57,44 +55,22 @@ def _invoke_by_name(entry_point: str, values: Mapping[str, Any]) -> Any:
     return invoke(entry_point, *(value_of(p.python_name.removesuffix("_optional"), p.c_type) for p in parameters))
 
 
-def _operator(schema: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:
-    """`custom`, for a function that takes all the arguments as one namespace."""
-
-    def decorate(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def kernel(*args: Any, **kwargs: Any) -> Any:
-            parameters = compat.schema(find(f"npu::{schema.partition('(')[0]}")).arguments
-            defaults = {x.name: x.default_value for x in parameters}
-            return function(SimpleNamespace(**defaults | dict(zip(defaults, args, strict=False)) | kwargs))
-
-        custom(schema)(kernel)
-        return function
-
-    return decorate
-
-
-def _require(condition: object, message: str) -> None:
-    if not condition:
-        raise RuntimeError(message + ops_error(ErrCode.PARAM))
-
-
 def _check_training(call: Any, *tensors: str) -> None:
     for name in "query", "key", "value", *tensors:
         rank = getattr(call, name).ndim
-        _require(rank in (3, 4), f"{name} should be 3 or 4 dimensional, but is {rank}-dimensional")
-    _require(0 < call.keep_prob <= 1, f"keep_prob must be in (0, 1], but is {call.keep_prob}")
+        require(rank in (3, 4), f"{name} should be 3 or 4 dimensional, but is {rank}-dimensional")
+    require(0 < call.keep_prob <= 1, f"keep_prob must be in (0, 1], but is {call.keep_prob}")
     modes = _PACKED_SPARSE_MODES if call.input_layout == "TND" else _SPARSE_MODES
-    _require(call.sparse_mode in modes, f"sparse_mode must be one of {modes}, but is {call.sparse_mode}")
-    _require(
-        call.input_layout.upper() in _LAYOUTS, f"input_layout must be one of {_LAYOUTS}, not {call.input_layout!r}"
-    )
+    require(call.sparse_mode in modes, f"sparse_mode must be one of {modes}, but is {call.sparse_mode}")
+    require(call.input_layout.upper() in _LAYOUTS, f"input_layout must be one of {_LAYOUTS}, not {call.input_layout!r}")
 
 
 def _count_scores(call: Any) -> int:
     layout, query, key = call.input_layout.upper(), call.query, call.key
-    _require(min(query.ndim, key.ndim) >= len(layout), f"{layout} needs a query and a key of {len(layout)} dimensions")
+    require(min(query.ndim, key.ndim) >= len(layout), f"{layout} needs a query and a key of {len(layout)} dimensions")
     if layout == "TND":
         both = call.actual_seq_qlen or (), call.actual_seq_kvlen or ()
-        _require(len(both[0]) == len(both[1]) > 0, "TND needs actual_seq_qlen and actual_seq_kvlen, of the same length")
+        require(len(both[0]) == len(both[1]) > 0, "TND needs actual_seq_qlen and actual_seq_kvlen, of the same length")
         lengths = ([b - a for a, b in itertools.pairwise([0, *ends])] for ends in both)
         return int(query.size(1) * sum(rows * columns for rows, columns in zip(*lengths, strict=True)))
     heads = query.size(layout.index("N")) if "N" in layout else call.head_num
@@ -171,10 +147,10 @@ def _state_for_the_host() -> tuple[int, int]:
 
 
 def _forward(call: Any, draw: Callable[[], tuple[int, int]]) -> tuple[Any, ...]:
-    _require(call.head_num > 0, f"head_num must be positive, but is {call.head_num}")
+    require(call.head_num > 0, f"head_num must be positive, but is {call.head_num}")
     _check_training(call)
     allowed = ("", "TND") if call.input_layout == "TND" else ("",)
-    _require(call.softmax_layout in allowed, f"with this input_layout, softmax_layout must be one of {allowed}")
+    require(call.softmax_layout in allowed, f"with this input_layout, softmax_layout must be one of {allowed}")
     scores, drop_mask = _count_scores(call), call.dropout_mask
     if drop_mask is None and _drops(call):
         call.seed, call.offset = draw()
@@ -183,7 +159,7 @@ def _forward(call: Any, draw: Callable[[], tuple[int, int]]) -> tuple[Any, ...]:
     return result, *statistics, _as_signed(call.seed), call.offset, scores
 
 
-@_operator(f"npu_fusion_attention({_FORWARD}, {_ENDS}, {_LAST}, {_GIVEN_MASK}) -> {_RESULTS}")
+@by_keywords(f"npu_fusion_attention({_FORWARD}, {_ENDS}, {_LAST}, {_GIVEN_MASK}) -> {_RESULTS}")
 def _attend(call: Any) -> tuple[Any, ...]:
     if call.sink is not None and session.has("regbase"):
         session.add_to_verdict("on this SoC, torch_npu does not pass the sink of npu_fusion_attention to its kernel")
@@ -195,7 +171,7 @@ def _as_signed(seed: int) -> int:
     return seed - (1 << 64) if seed >= 1 << 63 else seed
 
 
-@_operator(f"""npu_fusion_attention_grad({_BACKWARD}, int seed=0, int offset=0, int numels=0, {_ENDS}, {_LAST})
+@by_keywords(f"""npu_fusion_attention_grad({_BACKWARD}, int seed=0, int offset=0, int numels=0, {_ENDS}, {_LAST})
     -> (Tensor, Tensor, Tensor, Tensor, Tensor)""")
 def _differentiate(call: Any) -> tuple[Any, ...]:
     """As on a card, nothing is written to the gradient of `pse`."""
@@ -233,17 +209,17 @@ def _without_rope(call: Any) -> Any:
     return call
 
 
-@_operator(f"""npu_fusion_attention_v2(Tensor query, Tensor key, Tensor value, {_INPUTS}, *, {_MASKS}, {_ROPE},
+@by_keywords(f"""npu_fusion_attention_v2(Tensor query, Tensor key, Tensor value, {_INPUTS}, *, {_MASKS}, {_ROPE},
     float scale=1., {_WINDOW_V2}, {_ENDS}, {_LAST_V2}, {_GIVEN_MASK}) -> {_RESULTS}""")
 def _attend_v2(call: Any) -> tuple[Any, ...]:
     """On the 950 it takes the caller's seed and offset, and leaves the generator alone."""
     tokens = max([0, *(call.actual_seq_qlen or ()), *(call.actual_seq_kvlen or ())])
-    _require(tokens <= _MAX_PACKED_TOKENS_V2, f"the sequences end at {tokens}; the limit is {_MAX_PACKED_TOKENS_V2}")
+    require(tokens <= _MAX_PACKED_TOKENS_V2, f"the sequences end at {tokens}; the limit is {_MAX_PACKED_TOKENS_V2}")
     given = call.seed, call.offset
     return _forward(_without_rope(call), (lambda: given) if session.has("regbase") else _state_for_the_host)
 
 
-@_operator(f"""npu_fusion_attention_grad_v2(Tensor query, Tensor key, Tensor value, Tensor dy, {_INPUTS}, *, {_MASKS},
+@by_keywords(f"""npu_fusion_attention_grad_v2(Tensor query, Tensor key, Tensor value, Tensor dy, {_INPUTS}, *, {_MASKS},
     {_SAVED}, {_ROPE}, float scale_value=1., {_WINDOW_V2}, int seed=0, int offset=0, int numels=0, {_ENDS}, {_LAST_V2})
     -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)""")
 def _differentiate_v2(call: Any) -> tuple[Any, ...]:
@@ -263,12 +239,12 @@ def _with_lists(call: Any) -> Any:
         raise RuntimeError("npu_fusion_attention_v3 is not supported on this SoC" + ops_error(ErrCode.NOT_SUPPORT))
     for name in "actual_seq_qlen", "actual_seq_kvlen":
         if (ends := getattr(call, name)) is not None:
-            _require(ends.is_cpu and ends.ndim == 1, f"{name} must be a 1-dimensional tensor on the CPU")
+            require(ends.is_cpu and ends.ndim == 1, f"{name} must be a 1-dimensional tensor on the CPU")
             setattr(call, name, ends.long().tolist())
     return call
 
 
-@_operator(f"""npu_fusion_attention_v3({_FORWARD}, {_TENSOR_ENDS}, {_LAST})
+@by_keywords(f"""npu_fusion_attention_v3({_FORWARD}, {_TENSOR_ENDS}, {_LAST})
     -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)""")
 def _attend_v3(call: Any) -> tuple[Any, ...]:
     call.dropout_mask, call.seed, call.offset = None, 0, 0
@@ -277,13 +253,13 @@ def _attend_v3(call: Any) -> tuple[Any, ...]:
     return *results, *(torch.full((1,), number, dtype=torch.int64, device=device) for number in (seed, offset))
 
 
-@_operator(f"""npu_fusion_attention_grad_v3({_BACKWARD}, Tensor? seed=None, Tensor? offset=None, {_TENSOR_ENDS},
+@by_keywords(f"""npu_fusion_attention_grad_v3({_BACKWARD}, Tensor? seed=None, Tensor? offset=None, {_TENSOR_ENDS},
     {_LAST}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)""")
 def _differentiate_v3(call: Any) -> Any:
     _check_training(_with_lists(call), "dy")
     call.numels = 0
     if _drops(call):
-        _require(call.seed is not None and call.offset is not None, "dropout needs the forward call's seed and offset")
+        require(call.seed is not None and call.offset is not None, "dropout needs the forward call's seed and offset")
         call.numels = _count_scores(call)
         if not is_capturing():
             call.seed, call.offset = int(call.seed), int(call.offset)
@@ -293,24 +269,3 @@ def _differentiate_v3(call: Any) -> Any:
 @gradient("npu::npu_fusion_attention_v3", saves=f"{_SAVES} result4 result5 actual_seq_qlen actual_seq_kvlen")
 def _attend_v3_backward(call: Any, grad: Tensor) -> dict[str, Tensor]:
     return _gradients("npu::npu_fusion_attention_grad_v3", call, grad, seed=call.result4, offset=call.result5)
-
-
-def _optional(kind: str, names: str) -> str:
-    return ", ".join(f"{kind}? {name}=None" for name in names.split())
-
-
-_QUANTISATION = """dequant_scale1 quant_scale1 dequant_scale2 quant_scale2 quant_offset2 antiquant_scale
-    antiquant_offset key_antiquant_scale key_antiquant_offset value_antiquant_scale value_antiquant_offset"""
-_CACHE = "block_table query_padding_size kv_padding_size key_shared_prefix value_shared_prefix"
-
-
-@_operator(f"""npu_fused_infer_attention_score(Tensor query, Tensor key, Tensor value, *,
-    {_optional("Tensor", "pse_shift atten_mask")}, {_optional("SymInt[]", "actual_seq_lengths actual_seq_lengths_kv")},
-    {_optional("Tensor", f"{_QUANTISATION} {_CACHE}")}, SymInt[]? actual_shared_prefix_len=None,
-    {_optional("Tensor", "query_rope key_rope key_rope_antiquant_scale")}, int num_heads=1, float scale=1.0,
-    int pre_tokens=2147483647, int next_tokens=2147483647, str input_layout="BSH", int num_key_value_heads=0,
-    int sparse_mode=0, int inner_precise=0, int block_size=0, int antiquant_mode=0, int key_antiquant_mode=0,
-    int value_antiquant_mode=0, bool softmax_lse_flag=False) -> (Tensor, Tensor)""")
-def _infer(call: Any) -> Any:
-    entry_point = f"aclnnFusedInferAttentionScoreV{5 if session.has('regbase') else 3}"
-    return _invoke_by_name(entry_point, vars(call) | {"key": [call.key], "value": [call.value]})
