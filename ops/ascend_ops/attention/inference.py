@@ -51,9 +51,7 @@ def _require_modelled(op: Op, call: InferenceArguments) -> None:
     ]
     cases = {
         "a tensor for each sequence in key or value": max(len(call.key), len(call.value)) > 1,
-        f"keys of {call.key[0].dtype}": op.has("regbase")
-        and call.key[0].dtype.itemsize == 1
-        and call.key[0].dtype != I8,
+        f"keys of {call.key[0].dtype}": op.has("regbase") and call.key[0].dtype.name.startswith("float8"),
         "the layout SH": call.input_layout == "SH" and call.kernel_type == PROMPT,
         "a paged cache on this SoC": call.block_table is not None and not op.has("a2_kernels"),
         "a bias for packed tokens": call.is_packed and call.pse_shift is not None,
