@@ -82,6 +82,7 @@ def operator_section(entry):
     types = ", ".join(dict.fromkeys(step.type for step in steps))
     routes = ", ".join(f"`{route.partition('(')[0]}`" for route in entry.aten)
     facts = [f"Kernels: {types}.", f"Source: `{entry.source}`.", *[f"PyTorch: {routes}."] * bool(routes)]
+    facts += ["It is an operation of ATB: it has no C symbol, and its name and statuses are ours."] * (not entry.in_c)
     lines += [entry.summary, "", " ".join(facts), ""]
     for (kernel, grade), archs in kernels.items():
         where = f" on {', '.join(sorted(archs))}" if len(archs) < len(entry.archs) else ""

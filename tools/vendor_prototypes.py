@@ -41,6 +41,8 @@ def plain(c_type: str) -> str:
 def main() -> None:
     theirs, headers, constness = declarations([Path(folder) for folder in sys.argv[1:]]), [], []
     for name, operator in sorted(all_operators().items()):
+        if not operator.in_c:
+            continue
         if name not in theirs:
             print(f"{name}: no declaration found", file=sys.stderr)
             continue

@@ -29,12 +29,14 @@ class Chip:
         on_bad_index: Callable[[str], None],
         on_shape: Callable[[Array, Shape], None],
         on_saturation: Callable[[], None] = lambda: None,
+        on_reach: Callable[[Array, Array], None] = lambda *_: None,
     ) -> None:
         self.arch = arch
         self.saturate = saturate
         self._on_bad_index = on_bad_index
         self._on_shape = on_shape
         self._on_saturation = on_saturation
+        self._on_reach = on_reach
 
     def store(self, out: Array, values: Any) -> None:
         """Rounds `values` into `out` once, in the stream's overflow mode."""
@@ -47,6 +49,10 @@ class Chip:
         if min(shape, default=0) < 0 or math.prod(shape) > out.size:
             raise ValueError(f"shape {list(shape)} does not fit an output of {out.size} elements")
         self._on_shape(out, shape)
+
+    def reach(self, paged: Array, items: Array) -> None:
+        """Before a kernel uses `paged[items]` of a tensor that it lists in `paged`. The items are in range."""
+        self._on_reach(paged, items)
 
     def check_indices(self, name: str, indices: Array, low: int, high: int, *, fault: bool = True) -> bool:
         """Reports the first index outside [low, high). The kernel then faults, unless the chip is known to go on."""

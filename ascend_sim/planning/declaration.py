@@ -35,6 +35,7 @@ class Operator:
     pointwise: bool
     aten: tuple[str, ...]
     source: str
+    in_c: bool = True
     #: The entry point that does the same with its first argument as the output.
     in_place_form: str | None = None
     #: Set on that entry point: the one that it is a form of.

@@ -118,6 +118,9 @@ class Kernel:
     ignores: Container[int] = ()
     #: Positions of the outputs of which it means to write only a part, so that the rest is no finding.
     writes_part_of: Container[int] = ()
+    #: Positions, among the outputs and then the inputs, of large tensors of which it uses only a few items of the
+    #: first axis. It names those to `chip.reach` first, and the others cost the host no memory and no time.
+    paged: Container[int] = ()
 
     def __post_init__(self) -> None:
         require_rule(self.work)

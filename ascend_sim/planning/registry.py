@@ -28,6 +28,7 @@ def operator(
     pointwise: bool = False,
     aten: str | Iterable[str] = (),
     source: str = "",
+    in_c: bool = True,
 ) -> Callable[[Body], Body]:
     """Registers `function(op, *arguments)` as an entry point; its annotations give the C signature.
 
@@ -41,6 +42,7 @@ def operator(
     `aten` names the PyTorch operators that go straight to it. "gather(self, dim, index)" also says which of their
     arguments are its inputs; by default all are, in order.
     `source` is the vendor's file that it follows.
+    `in_c` is False for one that the C libraries do not export.
     """
 
     def register(function: Body) -> Body:
@@ -54,6 +56,7 @@ def operator(
             pointwise=pointwise,
             aten=(aten,) if isinstance(aten, str) else tuple(aten),
             source=source,
+            in_c=in_c,
             in_place_form=inplace,
         )
         _add(declared)

@@ -14,6 +14,7 @@ VENDOR_COMMITS = {
     "ops-cv": "6ae87653464d",
     "ops-transformer": "c29bc1069d32",  # an older release
     "opbase": "aa3cd74b7f6d",
+    "ascend-transformer-boost": "ddcc8b6225b8",
 }
 #: The architectures whose branches in that source were followed.
 PORTED = (Arch.DAV_1001, Arch.DAV_2002, Arch.DAV_2201, Arch.DAV_3510)

@@ -19,7 +19,7 @@ every_record = pytest.mark.parametrize("record", RECORDS, ids=lambda record: rec
 
 def test_every_operator_has_one_record():
     covered = [name for record in RECORDS for name in (record.name, record.inplace) if name]
-    assert sorted(covered) == SHIPPED
+    assert sorted(covered) == [name for name in SHIPPED if find_operator(name).in_c]  # test_atb.py has the others
 
 
 @every_record
@@ -93,6 +93,8 @@ def test_definition_is_complete(name):
             if harness.accepts(npu, name, call):
                 steps += plan_call(declared, npu.soc, descriptors(call)).steps
     assert declared.summary
-    assert set(declared.archs) == set(Arch)
     assert steps
-    assert [step for step in steps if step.kernel.hardware is None or "states no" in step.fidelity.note] == []
+    assert [step for step in steps if "states no" in step.fidelity.note] == []
+    if declared.in_c:  # a card is reached only through aclnn
+        assert set(declared.archs) == set(Arch)
+        assert [step for step in steps if step.kernel.hardware is None] == []

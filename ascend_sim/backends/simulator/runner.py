@@ -13,6 +13,7 @@ import numpy as np
 from ascend_sim.backends.simulator.audits import Audit
 from ascend_sim.backends.simulator.inspection import Elements, Inspection
 from ascend_sim.backends.simulator.kernels import QueuedLaunch, ReadyStep
+from ascend_sim.backends.simulator.storage import Storage
 from ascend_sim.core.descriptors import Shape
 from ascend_sim.core.dtypes import COMPLEX, FLOATS, Array, dtype_name
 from ascend_sim.core.errors import AclError, Status
@@ -48,12 +49,13 @@ class KernelRunner:
         self._watches_overflow = reporter.severities["overflow"] != "silent"
         self._inspects = any(reporter.severities[kind] != "silent" for kind in ("unwritten-output", "written-input"))
         self._chips = {
-            saturate: Chip(soc.arch, saturate, self._on_bad_index, self._on_shape, self._on_saturation)
+            saturate: Chip(soc.arch, saturate, self._on_bad_index, self._on_shape, self._on_saturation, self._on_reach)
             for saturate in (False, True)
         }
         self._saturated = False
         self._running: tuple[QueuedLaunch, Step]
         self._arrays: list[Any] = []
+        self._paged: tuple[tuple[Array, Storage], ...] = ()
         # Kernels overflow in silence. Entering a context costs a tenth of what np.errstate does.
         self._quiet = contextvars.Context()
         self._quiet.run(np.seterr, all="ignore")
@@ -66,8 +68,11 @@ class KernelRunner:
             if launch.workspace_needed > launch.stream.scratch.nbytes:
                 launch.stream.scratch.grow(launch.workspace_needed)
             arrays = []
-            for slot, layout, extra in ready.operands:  # a comprehension would cost a call
-                arrays.append(extra if layout is None else blocks[slot].array(layout, pointers[slot][1], extra))
+            if step.kernel.paged and ready.audit is None and not self._watches_overflow:  # both read every byte
+                arrays = self._paged_arrays(launch, ready, blocks)
+            else:
+                for slot, layout, extra in ready.operands:  # a comprehension would cost a call
+                    arrays.append(extra if layout is None else blocks[slot].array(layout, pointers[slot][1], extra))
             arrays.reverse()
             self._arrays = arrays
             saturate = launch.stream.saturate and step.engine is not Engine.AI_CPU
@@ -86,7 +91,24 @@ class KernelRunner:
             self._reporter.pending.append(error)
             launch.blocks = None
         finally:
-            self._arrays = []
+            self._arrays, self._paged = [], ()
+
+    def _paged_arrays(self, launch: QueuedLaunch, ready: ReadyStep, blocks: list[Any]) -> list[Any]:
+        arrays = []
+        for position, (slot, layout, extra) in zip(reversed(range(len(ready.operands))), ready.operands, strict=True):
+            if layout is None:
+                arrays.append(extra)
+            elif position in ready.step.kernel.paged and isinstance(blocks[slot], Storage):
+                arrays.append(blocks[slot].untouched(layout, launch.pointers[slot][1]))
+                self._paged += ((arrays[-1], blocks[slot]),)
+            else:
+                arrays.append(blocks[slot].array(layout, launch.pointers[slot][1], extra))
+        return arrays
+
+    def _on_reach(self, paged: Array, items: Array) -> None:
+        for array, storage in self._paged:
+            if array is paged:
+                storage.reach(array, items)
 
     def _run_inspected(self, launch: QueuedLaunch, step: Step, audit: Audit, arrays: list[Any], saturate: bool) -> None:
         def compute(arrays: list[Any]) -> None:

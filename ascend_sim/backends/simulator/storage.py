@@ -4,6 +4,7 @@ import mmap
 import sys
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from ascend_sim.core.descriptors import TensorSpec, byte_span
 from ascend_sim.core.dtypes import Array
@@ -61,6 +62,17 @@ class Storage:
         if data is None or self._fresh_pages is not None:
             data = self._touch(base + layout.low, base + layout.high, overwrite and layout.dense)
         return np.ndarray(layout.shape, layout.dtype, data, base + layout.offset, layout.strides)
+
+    def untouched(self, layout: Layout, base: int) -> Array:
+        """As `array`, but an item of its first axis is undefined until `reach` has named it."""
+        data = self._touch(base + layout.low, base + layout.low + 1, False)
+        return np.ndarray(layout.shape, layout.dtype, data, base + layout.offset, layout.strides)
+
+    def reach(self, view: Array, items: Array) -> None:
+        if self._fresh_pages is not None and self._data is not None:
+            for item in np.unique(items):
+                low, high = byte_bounds(view[item, ...])
+                self._touch(low - self._data.ctypes.data, high - self._data.ctypes.data, False)
 
     def run(self, start: int, nbytes: int, overwrite: bool = False) -> Array:
         return self._touch(start, start + nbytes, overwrite)[start : start + nbytes]

@@ -73,7 +73,7 @@ def build_sdk(folder: str | os.PathLike[str], *, load: Iterable[str] = (), overw
         raise FileExistsError(f"{root} exists and is not a stand-in toolkit, so it is never replaced; name another")
     require_room_for_folder(root, overwrite=overwrite)
     compiler, own = find_compiler(), [load_operators(source) for source in load]
-    operators = list(all_operators().values())
+    operators = [operator for operator in all_operators().values() if operator.in_c]
     sdk = Sdk(root, root / "set_env.sh", len(operators), find_python_library())
 
     with new_folder(root, overwrite=overwrite) as staging:

@@ -52,6 +52,11 @@ def label(storage: Any, format: object, tiles: TensorSpec | None = None) -> None
         session.around_kernels = _around_kernel
 
 
+def leave_alone(name: str) -> None:
+    """For an operator whose route looks at the formats itself."""
+    _LEFT_ALONE.add(name.partition(".")[0])
+
+
 def copy_of(storage: Any) -> Any:
     """With the same bytes and format."""
     with session.on(storage.device.index):

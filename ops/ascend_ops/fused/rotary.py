@@ -50,7 +50,7 @@ _HEADS_PER_POSITION, _UNALIGNED_HEAD_COST, _WIDE_ENOUGH_UNALIGNED = 8, 2, 80
 _LAYOUTS = {1: "BSND", 2: "SBND", 3: "BNSD", 4: "TND"}
 _APPLIED_WIDTHS = 64, 128
 _UNIFIED_BUFFER = PerArch(dav_1001=256 * 1024, dav_2002=256 * 1024, dav_2201=192 * 1024)
-_ROUNDED = within_ulp(2, "a chosen tolerance, in ulp of the larger product: the chip may round each step")
+ROTATION_FIDELITY = within_ulp(2, "a chosen tolerance, in ulp of the larger product: the chip may round each step")
 
 
 def _pairs(x: Array, mode: int, *, is_result: bool = False) -> tuple[Array, Array]:
@@ -61,7 +61,7 @@ def _pairs(x: Array, mode: int, *, is_result: bool = False) -> tuple[Array, Arra
     return groups[..., 0, :], groups[..., 1, :]
 
 
-def _rotate(chip: Chip, out: Array, x: Array, cos: Array, sin: Array, *, mode: int) -> None:
+def rotate_pairs(chip: Chip, out: Array, x: Array, cos: Array, sin: Array, *, mode: int) -> None:
     first, second = _pairs(widen(x), mode)
     outs, cosines, sines = (_pairs(each, mode, is_result=True) for each in (out, widen(cos), widen(sin)))
     results = first * cosines[0] - second * sines[0], second * cosines[1] + first * sines[1]
@@ -92,8 +92,8 @@ def _rotate_back(chip: Chip, dx: Array, *tensors: Any, mode: int) -> None:
 def _rotate_both(
     chip: Chip, query_out: Array, key_out: Array, query: Array, key: Array, *angles: Array, layout: int, mode: int
 ) -> None:
-    _rotate(chip, query_out, query, *angles, mode=mode)
-    _rotate(chip, key_out, key, *angles, mode=mode)
+    rotate_pairs(chip, query_out, query, *angles, mode=mode)
+    rotate_pairs(chip, key_out, key, *angles, mode=mode)
 
 
 def _gradient_calls(dx: Operand, *tensors: Any, mode: int) -> list[PublicCall]:
@@ -111,9 +111,9 @@ def _applied_calls(
 _ROTARY = Kernel(
     "RotaryPositionEmbedding",
     engine=FROM_A2,
-    compute=_rotate,
+    compute=rotate_pairs,
     work="selection",
-    fidelity=_ROUNDED,
+    fidelity=ROTATION_FIDELITY,
     hardware=lambda out, *inputs, mode: [("aclnnRotaryPositionEmbedding", *inputs, mode, out)],
 )
 _BY_MATRIX = Kernel(
@@ -121,7 +121,7 @@ _BY_MATRIX = Kernel(
     engine=lambda soc, *_, **__: Engine.MIX_AIC if soc.arch.has("a2_kernels") else None,
     compute=_rotate_by_matrix,
     work=as_product(lambda out, *_, **__: (1, out.size // out.shape[-1], out.shape[-1], out.shape[-1])),
-    fidelity=_ROUNDED,
+    fidelity=ROTATION_FIDELITY,
     hardware=lambda out, x, cos, sin, matrix, mode: [
         ("aclnnRotaryPositionEmbeddingV2", x, cos, sin, mode, matrix, out)
     ],
@@ -131,10 +131,12 @@ _ROTARY_GRAD = Kernel(
     engine=FROM_A2,
     compute=_rotate_back,
     work="selection",
-    fidelity=_ROUNDED,
+    fidelity=ROTATION_FIDELITY,
     hardware=_gradient_calls,
 )
-_APPLY = Kernel("ApplyRotaryPosEmb", compute=_rotate_both, work="selection", fidelity=_ROUNDED, hardware=_applied_calls)
+_APPLY = Kernel(
+    "ApplyRotaryPosEmb", compute=_rotate_both, work="selection", fidelity=ROTATION_FIDELITY, hardware=_applied_calls
+)
 
 
 def _leading(x: Operand) -> Shape:
