@@ -75,9 +75,11 @@ def _by_choice(chip: Chip, places: Array, tokens: int, kept: int) -> Any:
 
 def _unpermute(chip: Chip, out: Array, permuted: Array, places: Array, probs: Array | None = None) -> None:
     total = np.zeros(out.shape, F32)
+    if probs is not None:  # a row with no share is not read, whatever its index
+        places = np.where(widen(probs).ravel() == 0, len(permuted), places)
     for choice, found, sources in _by_choice(chip, places, len(out), len(permuted)):
         share = np.float32(1) if probs is None else widen(probs[found, choice, None])
-        total[found] += np.where(share == 0, 0, widen(permuted[sources]) * share)  # a row with no share is not read
+        total[found] += widen(permuted[sources]) * share
     chip.store(out, total)
 
 

@@ -1,0 +1,1 @@
+"""Mixtures of experts: choosing experts, sorting tokens by them, and summing their results."""

@@ -1,0 +1,88 @@
+"""Entry points that are one kernel, and whose arguments are inputs, then settings, then outputs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ascend_ops.fused.common import launch, like
+from ascend_sim.authoring import Chip, DType, Kernel, Op, Operand, PublicCall, TensorSpec, Work
+
+
+class Spare(NamedTuple):
+    """An output that the call has to name, or may leave null, and that the kernel does not write."""
+
+    tensor: TensorSpec | None
+
+
+class _WholeCall(NamedTuple):
+    name: str
+    settings: tuple[Any, ...]
+    #: None for each output that is written.
+    outputs: tuple[Spare | None, ...]
+
+    def spread(self, tensors: Sequence[Any]) -> list[Any]:
+        """The outputs, with None for each spare one, and then the inputs."""
+        rest = iter(tensors)
+        return [*(None if spare else next(rest) for spare in self.outputs), *rest]
+
+    def on_card(self, tensors: Sequence[Operand]) -> list[PublicCall]:
+        spread = self.spread(tensors)
+        outputs = [spare.tensor if spare else x for spare, x in zip(self.outputs, spread, strict=False)]
+        return [(self.name, *spread[len(outputs) :], *self.settings, *outputs)]
+
+
+def whole_kernel(type: str, compute: Callable[..., None], work: Callable[..., Work], **fields: Any) -> Kernel:
+    """`compute` and `work` get None for a spare output."""
+
+    def computing(chip: Chip, *tensors: Any, whole: _WholeCall, **attributes: Any) -> None:
+        compute(chip, *whole.spread(tensors), **attributes)
+
+    return Kernel(
+        type,
+        compute=computing,
+        work=lambda *tensors, whole, **_: work(*whole.spread(tensors)),
+        hardware=lambda *tensors, whole, **_: whole.on_card(tensors),
+        **fields,
+    )
+
+
+def written_if(condition: object, out: Operand | None) -> Operand | Spare:
+    return out if condition and out is not None else Spare(None if out is None else like(out))
+
+
+def launch_whole(
+    op: Op,
+    kernel: Kernel,
+    inputs: Sequence[Operand | None],
+    settings: Sequence[Any],
+    outs: Sequence[Operand | Spare],
+    **attributes: Any,
+) -> None:
+    written = [x for x in outs if not isinstance(x, Spare)]
+    whole = _WholeCall(op.name, tuple(settings), tuple(x if isinstance(x, Spare) else None for x in outs))
+    if not all(x.is_empty for x in written):
+        launch(op, kernel, inputs, written, whole=whole, **attributes)
+
+
+def check_each(op: Op, dtype: DType, *tensors: Operand | None) -> None:
+    for x in tensors:
+        if x is not None:
+            op.check_dtype(x, {dtype})
+
+
+def total_bytes(*tensors: TensorSpec | None) -> int:
+    return sum(x.nbytes for x in tensors if x is not None)
+
+
+def moving_rows(rows: TensorSpec, written: int, *, operations: int = 0) -> Work:
+    """Each row of `rows` is moved once, with so many operations on each element."""
+    length = max(rows.shape[-1], 1)
+    return Work(
+        "gather",
+        read=rows.nbytes,
+        written=written,
+        dtype=rows.dtype,
+        vector_operations=operations * rows.size,
+        elements=rows.size,
+        runs=rows.size // length,
+        run_length=length,
+    )
