@@ -47,9 +47,19 @@ def gating(x, bias, k, kept, groups, by_two, renorm, sigmoid, wants_shares, fact
 
 
 def softmax_calls(data, *settings):
-    third = (lambda shape: data.out((*shape, 8), "float32")) if settings else lambda shape: data.out((*shape, 2), "int32")
+    third = (
+        (lambda shape: data.out((*shape, 8), "float32")) if settings else lambda shape: data.out((*shape, 2), "int32")
+    )
     return [
-        (scores(data, *shape, 8), finished, 2, *settings, data.out((*shape, 2)), data.out((*shape, 2), "int32"), third(shape))
+        (
+            scores(data, *shape, 8),
+            finished,
+            2,
+            *settings,
+            data.out((*shape, 2)),
+            data.out((*shape, 2), "int32"),
+            third(shape),
+        )
         for shape, finished in [((3,), None), ((2, 2), np.array([[True, False], [False, False]]))]
     ]
 
@@ -116,7 +126,7 @@ def quantised_calls(data):
 
 def quantised(rows, scale, offset, mode):
     if mode == 0:
-        return np.clip(rows * scale + offset, -128, 127), None
+        return np.clip(rows * scale + offset, -128, 127) * rows.any(-1, keepdims=True), None  # padding stays 0
     return rows, np.abs(rows).max(-1).ravel() / 127 * (1 if scale is None else scale[0, 0])
 
 

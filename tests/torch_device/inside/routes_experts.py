@@ -2,7 +2,12 @@
 
 import pytest
 import torch
-import torch_npu
+
+import ascend_sim.torch
+
+ascend_sim.torch.enable()
+
+import torch_npu  # noqa: E402
 
 TOKENS, WIDTH, INNER, EXPERTS, K = 6, 64, 32, 8, 2
 NZ = 29
