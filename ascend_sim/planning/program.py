@@ -162,11 +162,18 @@ def _is_read_as_tiles(tensor: Operand, steps: Sequence[Step]) -> bool:
     return all(x.is_packed and x.format in step.kernel.formats for step, x in uses)
 
 
+def _is_read_as_bytes(tensor: Operand, steps: Sequence[Step]) -> bool:
+    """Whether kernels touch it, and each through a view in a dtype that has values."""
+    slot = place_of(tensor).slot
+    uses = [x for step in steps for x in (*step.inputs, *step.outputs) if x and place_of(x).slot == slot]
+    return bool(steps) and not any(x.dtype in VALUELESS for x in uses)
+
+
 def _beyond_the_model(tensors: Sequence[Operand], steps: Sequence[Step]) -> str | None:
     for tensor in tensors:
         if tensor.format in PRIVATE_FORMATS and not _is_read_as_tiles(tensor, steps):
             return f"values in the private format {tensor.format} ({tensor.name})"
-        if tensor.dtype in VALUELESS:
+        if tensor.dtype in VALUELESS and not _is_read_as_bytes(tensor, steps):
             return f"{dtype_name(tensor.dtype)} values ({tensor.name})"
         if any(size < 0 for size in tensor.shape):
             return f"a tensor with a negative size ({tensor.name})"

@@ -11,6 +11,7 @@ from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch.compat import tree_leaves
 from ascend_sim.frontends.torch.fallback import run_on_cpu
 from ascend_sim.frontends.torch.kernels import find, register
+from ascend_sim.frontends.torch.npu.options import cube_math
 from ascend_sim.frontends.torch.private_formats import as_tiled_matrix, format_name, in_base_format, judge
 from ascend_sim.frontends.torch.routes.declared import invoke
 from ascend_sim.frontends.torch.routes.table import custom, route
@@ -108,6 +109,36 @@ def _quant_matmul(x1: Tensor, x2: Tensor, scale: Tensor, **given: Any) -> Tensor
     with tiled_weights("npu_quant_matmul", [x2], [x1, vectors]) as tiled:
         name, weight = ("aclnnQuantMatmulWeightNz", tiled[0]) if tiled else ("aclnnQuantMatmulV5", x2)
         call(name, x1, weight, *vectors, False, False, group_size, result)
+    return result
+
+
+def _permuted_shape(x1: Tensor, x2: Tensor, given: dict[str, Any]) -> tuple[list[Sequence[int]], tuple[int, ...]]:
+    """The three perms, and the shape of the product."""
+    defaults = {"perm_x1": (0, 1, 2), "perm_x2": (0, 1, 2), "perm_y": (1, 0, 2)}
+    perms = [default if given.get(name) is None else given[name] for name, default in defaults.items()]
+    if any(len(perm) != 3 for perm in perms):
+        raise RuntimeError(f"each perm must have 3 values, not {perms}")
+    batch, m, n, split = x1.size(perms[0][0]), x1.size(perms[0][1]), x2.size(perms[1][2]), _split(given)
+    if split > 1:
+        return perms, (split, m, batch * n // split)
+    return perms, (m, batch, n) if given.get("scale") is None else (m, 1, batch * n)
+
+
+def _split(given: dict[str, Any]) -> int:
+    return 1 if given.get("batch_split_factor") is None else int(given["batch_split_factor"])
+
+
+@custom(
+    """npu_transpose_batchmatmul(Tensor input, Tensor weight, *, Tensor? bias=None, Tensor? scale=None,
+    int[]? perm_x1=None, int[]? perm_x2=None, int[]? perm_y=None, int? batch_split_factor=1) -> Tensor"""
+)
+def _transpose_batchmatmul(input: Tensor, weight: Tensor, **given: Any) -> Tensor:
+    """With a scale the values are int8, but op-plugin still asks for the input's dtype."""
+    perms, shape = _permuted_shape(input, weight, given)
+    vectors, result = (given.get("bias"), given.get("scale")), empty(shape, input.dtype)
+    with tiled_weights("npu_transpose_batchmatmul", [weight], [input, vectors]) as tiled:
+        name, x2 = ("aclnnTransposeBatchMatMulWeightNz", tiled[0]) if tiled else ("aclnnTransposeBatchMatMul", weight)
+        call(name, input, x2, *vectors, *perms, cube_math(), _split(given), result)
     return result
 
 

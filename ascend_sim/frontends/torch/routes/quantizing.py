@@ -1,0 +1,129 @@
+"""Quantisation with given scales and with found ones, alone or after a norm."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ascend_sim.core.dtypes import ACL_CODES, F8_E4M3, F8_E5M2, HIF8, I4, I8, I32, U8, DType
+from ascend_sim.frontends.torch.numbered_dtypes import (
+    QINT8,
+    QINT32,
+    QUINT4X2,
+    QUINT8,
+    dtype_of,
+    new_quantized,
+    new_result,
+)
+from ascend_sim.frontends.torch.routes.table import custom
+from ascend_sim.frontends.torch.session import session
+from ascend_sim.frontends.torch.tensors import call, empty
+
+EPSILON = 1e-6
+_DIVIDED = {QINT8: I8, QUINT8: U8, QINT32: I32}
+
+
+def quantized_dtype(number: int | None) -> DType:
+    """int32 for int4, which is packed so."""
+    dtype = I32 if number == QUINT4X2 else dtype_of(number)
+    return I32 if dtype == I4 else dtype
+
+
+@custom(
+    "npu_quantize(Tensor self, Tensor scales, Tensor? zero_points, int dtype, int axis=1, bool div_mode=True) -> Tensor"
+)
+def _quantize(
+    self: Tensor, scales: Tensor, zero_points: Tensor | None, dtype: int, axis: int = 1, div_mode: bool = True
+) -> Tensor:
+    """Without div_mode, op-plugin takes the last axis for any axis above -2."""
+    if div_mode:
+        wanted = _DIVIDED[dtype] if dtype in _DIVIDED else dtype_of(dtype)
+        if wanted not in (I8, U8, I32, F8_E4M3, F8_E5M2, HIF8):
+            raise RuntimeError("dtype must be int8, uint8, int32, float8_e4m3fn, float8_e5m2 or hifloat8")
+        result, y = new_result(self.shape, wanted)
+        call("aclnnQuantize", self, scales, zero_points, wanted, axis, y)
+        return result
+    wanted = I8 if dtype == QINT8 else quantized_dtype(dtype)
+    result, y = new_quantized(self.shape, wanted)
+    call("aclnnAscendQuantV3", self, scales, zero_points, False, "round", ACL_CODES[wanted], min(axis, -1), y)
+    return result
+
+
+def _dynamic(x: Tensor, vectors: int, given: dict[str, Any]) -> tuple[Tensor, ...]:
+    if x.ndim < 2:
+        raise RuntimeError(f"the input must have at least 2 dimensions, not {x.ndim}")
+    mode, largest = given.get("quant_mode", "pertoken"), given.get("dst_type_max", 0.0)
+    shape = {"pertensor": (1,), "perchannel": (*x.shape[:-2], x.shape[-1])}.get(mode, x.shape[:-1])
+    dtype = quantized_dtype(given.get("dst_type"))
+    (result, y), found = new_quantized(x.shape, dtype), [empty(shape, torch.float32) for _ in range(vectors)]
+    inputs = x, given.get("smooth_scales"), given.get("group_index"), ACL_CODES[dtype]
+    version, how = ("V4", [vectors == 1, mode, largest]) if largest or mode != "pertoken" else ("V2", [])
+    call(f"aclnnDynamicQuant{version}", *inputs, *how, y, *[*found, None][:2])
+    return result, *found
+
+
+_DYNAMIC = """(Tensor input, *, Tensor? smooth_scales=None, Tensor? group_index=None, int? dst_type=None,
+    str quant_mode="pertoken", float dst_type_max=0.0)"""
+
+
+@custom(f"npu_dynamic_quant{_DYNAMIC} -> (Tensor, Tensor)")
+def _dynamic_quant(input: Tensor, **given: Any) -> tuple[Tensor, ...]:
+    return _dynamic(input, 1, given)
+
+
+@custom(f"npu_dynamic_quant_asymmetric{_DYNAMIC} -> (Tensor, Tensor, Tensor)")
+def _dynamic_quant_asymmetric(input: Tensor, **given: Any) -> tuple[Tensor, ...]:
+    return _dynamic(input, 2, given)
+
+
+@custom(
+    """npu_add_rms_norm_quant(Tensor x1, Tensor x2, Tensor gamma, Tensor scales1, Tensor? zero_points1,
+    Tensor? beta=None, Tensor? scales2=None, Tensor? zero_points2=None, *, int axis=-1, float epsilon=1e-06,
+    bool div_mode=True, int? dst_type=None) -> (Tensor, Tensor, Tensor)"""
+)
+def _add_rms_norm_quant(
+    x1: Tensor,
+    x2: Tensor,
+    gamma: Tensor,
+    scales1: Tensor,
+    zero_points1: Tensor | None,
+    beta: Tensor | None = None,
+    scales2: Tensor | None = None,
+    zero_points2: Tensor | None = None,
+    **given: Any,
+) -> tuple[Tensor, ...]:
+    if given.get("axis", -1) != -1:
+        raise RuntimeError(f"axis must be -1, not {given['axis']}")
+    (first, y1), (second, y2) = (new_result(x1.shape, dtype_of(given.get("dst_type"))) for _ in range(2))
+    inputs = x1, x2, gamma, scales1, scales2, zero_points1, zero_points2
+    total = empty(x1.shape, x1.dtype)
+    others = -1, given.get("epsilon", EPSILON), given.get("div_mode", True), y1, y2, total
+    if beta is None and session.has("regbase"):
+        call("aclnnAddRmsNormQuant", *inputs, *others)
+    else:
+        call("aclnnAddRmsNormQuantV2", *inputs, beta, *others, None)
+    return first, second, total
+
+
+@custom(
+    """npu_add_rms_norm_dynamic_quant(Tensor x1, Tensor x2, Tensor gamma, *, Tensor? smooth_scale1=None,
+    Tensor? smooth_scale2=None, Tensor? beta=None, float epsilon=1e-6, bool[2]? output_mask=None, int? y_dtype=None)
+    -> (Tensor, Tensor, Tensor, Tensor, Tensor)"""
+)
+def _add_rms_norm_dynamic_quant(
+    x1: Tensor, x2: Tensor, gamma: Tensor, *, output_mask: Sequence[bool] | None = None, **given: Any
+) -> tuple[Tensor, ...]:
+    """A result that is left out has no dimensions."""
+    smooths = given.get("smooth_scale1"), given.get("smooth_scale2")
+    mask = output_mask or (True, all(x is not None for x in smooths))
+    if not any(mask):
+        raise RuntimeError("output_mask must ask for at least one result")
+    if not 2 <= x1.ndim <= 8 or x1.shape != x2.shape:
+        raise RuntimeError(f"x1 and x2 must have one shape of 2 to 8 dimensions, not {x1.shape} and {x2.shape}")
+    dtype = quantized_dtype(given.get("y_dtype"))
+    (first, y1), (second, y2) = (new_quantized(x1.shape, dtype) if x else new_result((), dtype) for x in mask)
+    others = empty(x1.shape, x1.dtype), *(empty(x1.shape[:-1] if x else (), torch.float32) for x in mask)
+    inputs = x1, x2, gamma, *smooths, given.get("beta"), given.get("epsilon", EPSILON), output_mask
+    call("aclnnAddRmsNormDynamicQuantV2", *inputs, y1, y2, *others)
+    return first, second, *others

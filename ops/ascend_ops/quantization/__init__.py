@@ -1,0 +1,1 @@
+"""Operators that quantise and dequantise, alone or fused with a norm or an activation."""
