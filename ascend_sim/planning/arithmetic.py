@@ -30,6 +30,7 @@ class Chip:
         on_shape: Callable[[Array, Shape], None],
         on_saturation: Callable[[], None] = lambda: None,
         on_reach: Callable[[Array, Array], None] = lambda *_: None,
+        on_zeros: Callable[[Array], bool] = lambda out: False,
     ) -> None:
         self.arch = arch
         self.saturate = saturate
@@ -37,9 +38,12 @@ class Chip:
         self._on_shape = on_shape
         self._on_saturation = on_saturation
         self._on_reach = on_reach
+        self._on_zeros = on_zeros
 
     def store(self, out: Array, values: Any) -> None:
         """Rounds `values` into `out` once, in the stream's overflow mode."""
+        if type(values) is int and not values and self._on_zeros(out):
+            return
         if store(out, values, saturate=self.saturate):
             self._on_saturation()
 

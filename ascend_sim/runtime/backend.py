@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol, TypeVar
 
 from ascend_sim.core.soc import Soc
-from ascend_sim.runtime.commands import Command, HostCommand
+from ascend_sim.runtime.commands import Command, HostCommand, Launch
 from ascend_sim.runtime.records import Allocation, EventState, HostCall, StreamState
 from ascend_sim.runtime.reporter import Reporter
 
@@ -19,6 +19,12 @@ class Backend(Protocol[OwnStream]):
 
     def submit(self, stream: OwnStream, command: Command) -> None:
         """Queues all of it, as ticket `stream.issued + 1`, or raises and queues nothing."""
+
+    def revise(self, stream: OwnStream, ticket: int, command: Launch) -> bool:
+        """Replaces a replayed launch if it still lies behind a wait for an event that nothing has recorded."""
+
+    def replaying(self) -> None:
+        """Told of each replay of a graph, which takes host time."""
 
     def perform(self, command: HostCommand) -> Any: ...
     def allocate(self, nbytes: int, pinned: bool) -> int: ...

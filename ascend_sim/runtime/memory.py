@@ -227,7 +227,8 @@ class Memory:
 
     def _forget(self, allocation: Allocation) -> None:
         del self.live[allocation]
-        allocation.handle = None  # queued work keeps what it needs of it
+        if not allocation.in_graph:
+            allocation.handle = None  # queued work keeps what it needs of it
         self._count(allocation, -allocation.footprint)
 
     def _release(self, allocation: Allocation) -> None:

@@ -38,8 +38,10 @@ class PlanLauncher:
         call = device.begin(name, 5)
         tensors: list[Tensor | None] = []
         program = self._plan(call, arguments, tensors)
-        device.calls += 1
-        call.id, call.name, call.start_ns = device.calls, program.operator.name, device.backend.now_ns
+        call.name = program.operator.name
+        if not call.replayed:
+            device.calls += 1
+            call.id, call.start_ns = device.calls, device.backend.now_ns
         if not program.workspace_size:
             self.launch(call, program, tensors, None, stream)
             return
@@ -60,7 +62,8 @@ class PlanLauncher:
         except AclError as refusal:
             device.refuse(refusal, call)
             program, cached = Program(find_operator(call.name), (), (), (), 0, 0, True, None), False
-        device.backend.planned(cached)
+        if not call.replayed:
+            device.backend.planned(cached)
         if device.tracer.recorders:
             call.name = f"{program.operator.name}GetWorkspaceSize"
             device.end(call, "plan")
@@ -85,7 +88,7 @@ class PlanLauncher:
         if command.shapes is not None and device.keeps_upper_bounds:
             command.shapes.update({slot: tensors[slot].shape for slot in program.shaped})
         device.submit(stream, command)
-        if device.tracer.recorders:
+        if device.tracer.recorders and not call.replayed:
             device.tracer.host_call(call, "operator", device.backend.now_ns, stream.id, None, program.tensors)
         for observer in device.observers:
             observer.launched(call, program)

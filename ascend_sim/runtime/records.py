@@ -20,6 +20,8 @@ class HostCall:
     name: str
     site: CallSite
     start_ns: int
+    #: Part of a graph's replay. It has the replay's id, and costs the host nothing.
+    replayed: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -62,6 +64,8 @@ class Allocation:
     #: Those that had its bytes before. Their pool did not wait for their work, except on the streams in `awaited`.
     former: Sequence[Allocation] = ()
     awaited: Collection[StreamState] = ()
+    #: Allocated during a capture. The graph goes on using its bytes when the program has dropped it.
+    in_graph: bool = False
 
 
 class Pointer(NamedTuple):

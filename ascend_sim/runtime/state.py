@@ -4,7 +4,7 @@ import itertools
 import operator
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from ascend_sim.core.callsite import call_site, describe
 from ascend_sim.core.errors import AclError, Status
@@ -30,6 +30,14 @@ from ascend_sim.runtime.tracer import Tracer
 _EVENT_CALLS = {Record: "aclrtRecordEvent", Wait: "aclrtStreamWaitEvent", Reset: "aclrtResetEvent"}
 
 
+class CommandTaker(Protocol):
+    """Gets a stream's commands in place of the back end: a graph, or an update of one."""
+
+    def take(self, stream: StreamState, command: Command) -> None: ...
+    def joins(self, stream: StreamState, command: Command) -> bool: ...
+    def holds(self, event: EventState) -> bool: ...
+
+
 class DeviceState:
     """Methods that are not atomic are parts of ones that are."""
 
@@ -46,7 +54,9 @@ class DeviceState:
         #: See `internals.keeping_upper_bounds`.
         self.keeps_upper_bounds = False
         #: The streams whose commands go to a graph, and not to the back end.
-        self.captures: dict[StreamState, list[Command]] = {}
+        self.captures: dict[StreamState, CommandTaker] = {}
+        #: The call that is replaying a graph.
+        self.replay: HostCall | None = None
         self._event_ids = itertools.count()
         self._holds: dict[StreamState | EventState, Hold] = {}
         self._dropped: deque[Hold] = deque()
@@ -55,16 +65,18 @@ class DeviceState:
         """`ours` is how many callers are known to be the library's."""
         if self.closed:
             raise ValueError(f"{name}: the device is closed; use its tensors inside the `with` block")
+        if self.replay:
+            return HostCall(self.replay.id, name, self.replay.site, self.replay.start_ns, replayed=True)
         self.calls += 1
         return HostCall(self.calls, name, call_site(ours), self.backend.now_ns)
 
     def end(self, call: HostCall, kind: str, stream: StreamState | None = None, event: int | None = None) -> None:
-        if self.tracer.recorders:
+        if self.tracer.recorders and not call.replayed:
             self.tracer.host_call(call, kind, self.backend.now_ns, stream.id if stream else None, event)
 
     def submit(self, stream: StreamState, command: Command) -> None:
-        if stream in self.captures:
-            self.captures[stream].append(command)
+        if self.captures and self._is_captured(stream, command):
+            self.captures[stream].take(stream, command)
             return
         self.backend.submit(stream, command)
         stream.issued = ticket = stream.issued + 1
@@ -72,6 +84,17 @@ class DeviceState:
             pointer[0].last_use[stream] = ticket
         if type(command) is Record:
             command.event.record_call = command.call.id
+
+    def _is_captured(self, stream: StreamState, command: Command) -> bool:
+        return stream in self.captures or any(taker.joins(stream, command) for taker in set(self.captures.values()))
+
+    def _require_not_captured(self, target: StreamState | EventState | None, name: str) -> None:
+        if target is None or target in self.captures:
+            raise AclError(
+                Status.RT_STREAM_CAPTURED, "the host cannot wait for a stream that is being captured", operator=name
+            )
+        if isinstance(target, EventState) and any(taker.holds(target) for taker in self.captures.values()):
+            raise AclError(Status.RT_EVENT_CAPTURED, "this event was recorded in a capture", operator=name)
 
     def refuse(self, refusal: AclError, call: HostCall) -> None:
         """Raises it, unless an observer wants the program to go on."""
@@ -104,6 +127,8 @@ class DeviceState:
         if self.tracer.recorders or self.closed:
             call = self.begin("aclrtMallocHost" if kind == "pinned" else "aclrtMalloc")
         allocation = self.memory.allocate(nbytes, kind, stream, call_site(5), owner)
+        if self.captures:
+            allocation.in_graph = stream in self.captures
         if call and self.backend.now_ns > call.start_ns:
             self.end(call, "memory")
         return Pointer(allocation, 0, nbytes)
@@ -185,6 +210,8 @@ class DeviceState:
     @atomic
     def query(self, target: StreamState | EventState) -> bool:
         name = "aclrtStreamQuery" if isinstance(target, StreamState) else "aclrtQueryEventStatus"
+        if self.captures:
+            self._require_not_captured(target, name)
         return self.backend.query(self.begin(name), target)
 
     @atomic
@@ -198,10 +225,8 @@ class DeviceState:
         if operator.index(timeout_ms) != -1 and timeout_ms <= 0:
             reason = f"timeout_ms is {timeout_ms}; it must be positive, or -1 for none"
             raise AclError(Status.RT_PARAM_INVALID, reason, operator=name)
-        if stream in self.captures or (target is None and self.captures):
-            raise AclError(
-                Status.RT_STREAM_CAPTURED, "the host cannot wait for a stream that is being captured", operator=name
-            )
+        if self.captures:
+            self._require_not_captured(target, name)
         self.memory.collect()
         call = self.begin(name)
         try:

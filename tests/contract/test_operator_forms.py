@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import ascend_ops as ops
 import ascend_sim as sim
 from ascend_sim.runtime.commands import Copy, Fill, Launch, Record, Reset, Wait
-from ascend_sim.runtime.graphs import capture, replay
+from ascend_sim.runtime.graphs import capture
 from ascend_sim.testing import assert_refused
 from tests.hardware.stand_in import own_operators  # noqa: F401
 
@@ -74,11 +74,11 @@ def test_a_graph_is_a_list_of_commands(npu):
         stream.record(done)
         with pytest.raises(sim.AclError, match="being captured"):
             total.numpy()
-    assert list(map(type, graph)) == [Fill, Record, Wait, Reset, Launch, Launch, Copy, Record]
+    assert [type(node.work) for node in graph.nodes] == [Fill, Record, Wait, Reset, Launch, Launch, Copy, Record]
     used = npu.memory.used
     x.write([1.5, 2.25, -3.5])
     assert total.numpy().tolist() == [0, 0, 0]
     for target in (stream, npu.stream(), stream):
-        replay(graph, target)
+        graph.replay(target)
         done.synchronize()
     assert (total.numpy().tolist(), npu.memory.used) == ([1.5, 0.75, -1.5], used)

@@ -95,6 +95,14 @@ class Card:
         else:
             self._copies.transfer(command, stream)
 
+    def revise(self, stream: CardStream, ticket: int, command: Launch) -> bool:
+        if not self.passed(stream, ticket):
+            raise NotModelledError("the hardware back end cannot update a graph while its replay is queued")
+        return False
+
+    def replaying(self) -> None:
+        pass
+
     def perform(self, command: HostCommand) -> Array | None:
         if isinstance(command, Read):
             return self._copies.read(command)

@@ -66,9 +66,10 @@ class Simulator:
         self.pinned = PinnedMemory(system, self._sanitizer, self.reporter)
         engines = Engines(soc, model, options.fabric)
         self._copies = Copies(engines, self._sanitizer, self._effects, tracer, options.values)
+        self._launches = Launches(engines, self._sanitizer, self._effects, self.reporter, tracer, options.values)
         #: For each kind of command: checks and prices it, and gives its tasks. Nothing is queued until that has passed.
         self._tasks_of: dict[type, Callable[[Any, SimulatedStream], list[QueuedTask]]] = {
-            Launch: Launches(engines, self._sanitizer, self._effects, self.reporter, tracer, options.values).tasks,
+            Launch: self._launches.tasks,
             Copy: self._copy_tasks,
             Fill: self._copies.tasks,
             Collective: Collectives(system, self._sanitizer, tracer, options.values).tasks,
@@ -85,8 +86,20 @@ class Simulator:
             self._effects.apply()
         if tasks := self._tasks_of[type(command)](command, stream):
             self._streams.enqueue(command.call, stream, tasks)
-        else:  # a launch with no kernel
+        elif not command.call.replayed:  # a launch with no kernel
             self._system.spend(self._costs.execute_ns)
+
+    def revise(self, stream: SimulatedStream, ticket: int, command: Launch) -> bool:
+        order = stream.order
+        if not order.is_held_before(ticket):
+            return False
+        with order.replacing(ticket):
+            tasks = self._launches.tasks(command, stream, ticket)
+        self._streams.replace(command.call, stream, tasks)
+        return True
+
+    def replaying(self) -> None:
+        self._system.spend(self._costs.replay_ns)
 
     def _copy_tasks(self, command: Copy, stream: SimulatedStream) -> list[QueuedTask]:
         self.pinned.before_copy(command)

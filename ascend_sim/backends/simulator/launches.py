@@ -33,8 +33,10 @@ class Launches:
         self._values = values
         self._runner = KernelRunner(engines.costs.soc, reporter, self._gives_way)
 
-    def tasks(self, command: Launch, stream: SimulatedStream) -> list[QueuedTask]:
+    def tasks(self, command: Launch, stream: SimulatedStream, ticket: int = 0) -> list[QueuedTask]:
+        """`ticket` is given for a launch that replaces a queued one."""
         call, program, workspace = command.call, command.program, command.workspace
+        ticket = ticket or stream.issued + 1
         if program.shaped and not (self._values or command.shapes):
             names = " and ".join(program.tensors[slot].name for slot in program.shaped)
             raise NotModelledError(
@@ -52,9 +54,9 @@ class Launches:
         if footprint is not None:
             if in_own_workspace:
                 self._sanitizer.check_own_workspace(footprint)
-            elif needed and workspace is not None and workspace[0].former:
+            elif needed and workspace is not None and workspace[0].former and not call.replayed:
                 self._check_reused_workspace(command, ready, workspace, stream)
-            self._sanitizer.on_stream(footprint, stream.order, stream.issued + 1)
+            self._sanitizer.on_stream(footprint, stream.order, ticket)
             if self._values:
                 launch.blocks = footprint.blocks if in_own_workspace else [*footprint.blocks[:-1], stream.scratch]
             elif program.shaped:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
 
 from ascend_sim.runtime.records import StreamState
 
@@ -49,6 +52,20 @@ class StreamOrder:
         if host is not self.seen_host:
             self.clock, self.seen_host = joined(_only(self.relevant, self.clock), host), host
         self.clock[self.id] = ticket
+
+    def is_held_before(self, ticket: int) -> bool:
+        return self.waiting_for is not None and self.clock[self.id] < ticket
+
+    @contextlib.contextmanager
+    def replacing(self, ticket: int) -> Iterator[None]:
+        """What the block adds to the backlog takes the place of that ticket's entries."""
+        whole, self.backlog = self.backlog, deque()
+        try:
+            yield
+        finally:
+            added, self.backlog = self.backlog, whole
+        for at in range(bisect_left(whole, ticket, key=itemgetter(1)), bisect_right(whole, ticket, key=itemgetter(1))):
+            whole[at] = added.popleft() if added else (whole[at][0], ticket, lambda: None)
 
 
 class Ordering:

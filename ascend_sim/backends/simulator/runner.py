@@ -26,6 +26,7 @@ from ascend_sim.runtime.interrupts import can_start_again
 from ascend_sim.runtime.reporter import Reporter
 
 _FAULTS = {Engine.AI_CPU: Status.RT_AICPU_EXCEPTION, Engine.AI_VECTOR_CORE: Status.RT_VECTOR_CORE_EXCEPTION}
+_LAZY_ZEROS_FROM = 1 << 24
 
 
 def fault(engine: Engine, soc: Soc) -> AclError:
@@ -49,7 +50,15 @@ class KernelRunner:
         self._watches_overflow = reporter.severities["overflow"] != "silent"
         self._inspects = any(reporter.severities[kind] != "silent" for kind in ("unwritten-output", "written-input"))
         self._chips = {
-            saturate: Chip(soc.arch, saturate, self._on_bad_index, self._on_shape, self._on_saturation, self._on_reach)
+            saturate: Chip(
+                soc.arch,
+                saturate,
+                self._on_bad_index,
+                self._on_shape,
+                self._on_saturation,
+                self._on_reach,
+                self._on_zeros,
+            )
             for saturate in (False, True)
         }
         self._saturated = False
@@ -169,6 +178,18 @@ class KernelRunner:
         # An infinite scalar, such as a mask's, is no overflow. Whether a card agrees is unknown.
         if all(_is_finite(x) for x in self._arrays[len(step.outputs) :] if x is not None and x.size == 1):
             launch.stream.overflowed = True
+
+    def _on_zeros(self, out: Array) -> bool:
+        """Whether all of a large allocation was cleared, without touching its pages."""
+        launch, step = self._running
+        if out.nbytes < _LAZY_ZEROS_FROM or len(step.outputs) > 1 or out is not self._arrays[0]:
+            return False
+        slot = place_of(step.outputs[0]).slot
+        if step.work.kind != "fill" or slot is None or launch.blocks is None or not out.flags.c_contiguous:
+            return False
+        if is_whole := out.nbytes == launch.blocks[slot].nbytes:
+            launch.blocks[slot].clear()
+        return bool(is_whole)
 
     def _on_shape(self, out: Array, shape: Shape) -> None:
         launch, step = self._running

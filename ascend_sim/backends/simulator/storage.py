@@ -77,6 +77,11 @@ class Storage:
     def run(self, start: int, nbytes: int, overwrite: bool = False) -> Array:
         return self._touch(start, start + nbytes, overwrite)[start : start + nbytes]
 
+    def clear(self) -> None:
+        """All zeros, which cost host memory only once they are written. A serving cache can be most of a card."""
+        self._data = np.zeros(self.nbytes, np.uint8) if self.nbytes < _MAPPED_FROM else reserve(self.nbytes)
+        self._fresh_pages = None
+
     def _touch(self, low: int, high: int, overwrite: bool) -> Array:
         if self._data is None:
             if self.nbytes <= 2 * _PAGE:

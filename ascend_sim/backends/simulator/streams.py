@@ -56,10 +56,20 @@ class Streams:
         system.vain_polls = 0
         for task in tasks:
             task.ticket = stream.issued + (task is tasks[-1])
-            system.spend(task.host_ns)
-            if len(stream.tasks) >= self._queue_depth:
-                self._block(call, lambda: len(stream.tasks) < self._queue_depth, [stream])
+            if call.replayed:  # a graph takes one place in the queue
+                stream.since_replay = 0
+            else:
+                system.spend(task.host_ns)
+                stream.since_replay += 1
+                if len(stream.tasks) >= self._queue_depth < stream.since_replay:
+                    self._block(call, lambda: len(stream.tasks) < self._queue_depth, [stream])
             self._scheduler.submit(stream, task)
+
+    def replace(self, call: HostCall, stream: SimulatedStream, tasks: Sequence[QueuedTask]) -> None:
+        """Gives the queued tasks of a launch, which have not started, the work of these."""
+        queued = (task for task in stream.tasks if task.demand and getattr(task.payload[0], "call", None) is call)
+        for new, old in zip(tasks, queued, strict=False):
+            old.demand, old.finish, old.payload = new.demand, new.finish, new.payload
 
     def query(self, call: HostCall, target: SimulatedStream | EventState) -> bool:
         self._system.spend(self._costs.query_ns)

@@ -5,50 +5,50 @@ Most become the runtime's commands. One that draws random numbers, or that the h
 
 import contextlib
 import functools
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ascend_sim.core.errors import AclError, NotModelledError, Status
-from ascend_sim.frontends.torch import compat, tensors
+from ascend_sim.frontends.torch import compat, shadows, tensors
+from ascend_sim.frontends.torch.allocator.blocks import PoolId
 from ascend_sim.frontends.torch.compat import Overload, tree_leaves, tree_map
 from ascend_sim.frontends.torch.generators import default_generator
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import on_npu
+from ascend_sim.frontends.torch.twins import written_arguments
 from ascend_sim.runtime import graphs
-from ascend_sim.runtime.commands import Command, EventCommand, Record
+from ascend_sim.runtime.streams import Stream
 
 _DEPENDS_ON_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_OUR_NAMESPACES = "aten", "npu", "atb", "c10d"
 _COPIES = "aten::copy_", "aten::_to_copy"
 #: During capture the generator's offset only counts the draws, in steps of this size.
 _DRAW = 4
 
 
 class Capture(compat.DispatchMode):
-    """From `start` to `finish` it takes the work of the current stream."""
+    """From its creation to `finish` it takes the work of the current stream, and of those that join it."""
 
     #: The one that has been started and not finished.
     running: "Capture | None" = None
 
-    def __init__(self) -> None:
+    def __init__(self, pool: PoolId) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.stream = session.device.current_stream
-        self._commands: list[Command] = []
-        #: What the host does in a replay, each after that many commands.
-        self._host_steps: list[tuple[int, Callable[[], Any]]] = []
-        self._buffers: list[Any] = []
-        self._scope = contextlib.ExitStack()
         self._seed = default_generator().initial_seed()
         self._draws = 0
         #: In a replay, the generator's true offset for each count of draws.
         self._offsets: dict[int, int] = {}
-
-    def start(self) -> None:
+        #: On a timing-only device, the storages whose values a replay makes unknown.
+        self._written: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._scope = contextlib.ExitStack()
+        self.graph = self._scope.enter_context(graphs.capture(self.stream))
+        self._pool_user = self._scope.enter_context(_allocating_from(pool))
         offset = default_generator().get_offset()
-        self._commands = self._scope.enter_context(graphs.capture(self.stream))
-        self._scope.enter_context(tensors.keeping_new_buffers(self._buffers))
         self._scope.callback(lambda: default_generator().manual_seed(self._seed).set_offset(offset))
         self._scope.enter_context(self)
         default_generator().set_offset(0)
@@ -64,27 +64,32 @@ class Capture(compat.DispatchMode):
                     "same as the original seed."
                 )
 
-    def takes_current_stream(self) -> bool:
-        """Another stream joins by waiting for an event of this one. We take it that it has, once there is one."""
-        return session.device.current_stream is self.stream or any(type(x) is Record for x in self._commands)
-
     def add_host_step(self, step: Callable[[], Any]) -> None:
-        self._host_steps.append((len(self._commands), step))
+        def run(stream: Stream) -> None:
+            with stream, torch.inference_mode(), compat.excluding("AutocastPrivateUse1"):
+                step()
+
+        self.graph.add_step(session.device.current_stream, run)
 
     def __torch_dispatch__(self, op: Overload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if not self.takes_current_stream():
+        if _is_made_of_ours(op, args):
+            with self:
+                return compat.call_kernel(op, "PrivateUse1", *args, **kwargs)
+        if not is_capturing():
             return op(*args, **kwargs)
-        if session.device.current_stream is not self.stream:
-            session.note("a graph over several streams", "its work runs on one, so races in it go unnoticed")
-        with self.stream:
-            return self._record(op, args, kwargs)
+        result = self._record(op, args, kwargs)
+        if session.timing_only:
+            self._written.update(
+                x.untyped_storage() for x in tree_leaves(written_arguments(op, args, kwargs)) if on_npu(x)
+            )
+        return result
 
     def _record(self, op: Overload, args: Any, kwargs: dict[str, Any]) -> Any:
         leaves = tree_leaves((args, kwargs))
         if not any(on_npu(x) or getattr(x, "type", None) == "npu" for x in leaves):
             return op(*args, **kwargs)
-        first, draws = len(self._commands), default_generator().get_offset()
+        first, draws = len(self.graph.nodes), default_generator().get_offset()
         is_random = torch.Tag.nondeterministic_seeded in op.tags
         if any(isinstance(x, torch.Generator) for x in leaves):  # its state must not move yet
             result = _empty_result(op, args, kwargs)
@@ -99,7 +104,7 @@ class Capture(compat.DispatchMode):
                 if error.status != Status.RT_STREAM_CAPTURED or waits_on_a_card:
                     raise
                 result = _empty_result(op, args, kwargs)
-        del self._commands[first:]
+        del self.graph.nodes[first:]
         step = functools.partial(_run_into, op, *tree_map(_frozen, (args, kwargs, result)))
         self.add_host_step(functools.partial(self._draw, draws, step) if is_random else step)
         default_generator().set_offset(draws + _DRAW * is_random)
@@ -114,22 +119,38 @@ class Capture(compat.DispatchMode):
         default_generator().set_offset(self._offsets.get(draws, self._offsets[0] + draws))
 
     def replay(self) -> None:
-        self._offsets, done = {0: default_generator().get_offset()}, 0
-        with torch.inference_mode(), compat.excluding("AutocastPrivateUse1"):
-            for position, step in (*self._host_steps, (len(self._commands), lambda: self._move_generator(self._draws))):
-                commands = [x for x in self._commands[done:position] if not _orders_joined_streams(x)]
-                graphs.replay(commands, session.device.current_stream)
-                step()
-                done = position
+        self._offsets = {0: default_generator().get_offset()}
+        self.graph.replay(session.device.current_stream)
+        self._move_generator(self._draws)
+        for storage in self._written:
+            shadows.forget(storage)
+
+
+class _PoolUser:
+    """The graphs of a pool share one. The pool keeps its memory for as long as that lives."""
+
+
+@contextlib.contextmanager
+def _allocating_from(pool: PoolId) -> Iterator[object]:
+    allocator = session.allocator
+    pools = allocator.pools.get(pool) or allocator.add_pools(pool)
+    user = pools.owner() or _PoolUser()
+    pools.owner, allocator.graph_pools = weakref.ref(user), pools
+    try:
+        yield user
+    finally:
+        allocator.graph_pools = None
 
 
 def is_capturing() -> bool:
     """Whether the current stream's work goes into a graph."""
-    return Capture.running is not None and Capture.running.takes_current_stream()
+    return Capture.running is not None and graphs.capturing(session.device.current_stream) is not None
 
 
-def _orders_joined_streams(command: Command) -> bool:
-    return isinstance(command, EventCommand) and command.event.kind != "sync"
+def _is_made_of_ours(op: Overload, args: Any) -> bool:
+    """A library's own operator. Each call that it makes is judged by itself."""
+    is_foreign = op.namespace not in _OUR_NAMESPACES and compat.has_own_kernel(op.name(), "PrivateUse1")
+    return is_foreign and any(map(on_npu, tree_leaves(args)))
 
 
 def _frozen(value: Any) -> Any:

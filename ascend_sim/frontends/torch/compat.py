@@ -351,6 +351,27 @@ def wrap_inductor(wrap: Callable[[Implementation], Implementation]) -> None:
     back_end.__call__ = wrap(back_end.__call__)
 
 
+def size_symbols(sizes: Sequence[Any]) -> list[torch.SymInt]:
+    """The symbols that the traced sizes among these are made of."""
+    nodes = [size.node for size in sizes if isinstance(size, torch.SymInt)]
+    homes = {symbol: node.shape_env for node in nodes for symbol in node.expr.free_symbols}
+    return [env.create_symintnode(symbol, hint=int(_examples(env)[symbol])) for symbol, env in homes.items()]
+
+
+def _examples(shape_env: Any) -> dict[Any, Any]:
+    return dict(getattr(shape_env, "backed_var_to_val", None) or shape_env.var_to_val)
+
+
+def size_with(size: Any, doubled: torch.SymInt | None = None) -> int:
+    """The value of a size in the example that is being traced, without fixing it to that."""
+    if not isinstance(size, torch.SymInt):
+        return int(size)
+    values = _examples(size.node.shape_env)
+    if doubled is not None and doubled.node.expr in values:
+        values[doubled.node.expr] *= 2
+    return int(size.node.expr.xreplace(values))
+
+
 # Distributed. A build of PyTorch may lack it, so nothing here is looked up before its use.
 
 

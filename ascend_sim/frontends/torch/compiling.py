@@ -1,4 +1,4 @@
-"""`torch.compile`. A back end that runs the traced graph as it is works; one that builds kernels is not modelled."""
+"""`torch.compile`. The vendor's back ends run the traced graph as it is. Inductor builds kernels, and is not modelled."""
 
 import functools
 from typing import Any, NoReturn
@@ -8,6 +8,7 @@ import torch
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch import compat
 from ascend_sim.frontends.torch.compat import Implementation
+from ascend_sim.frontends.torch.stand_in.graph_compiler import get_npu_backend
 from ascend_sim.frontends.torch.tensors import on_npu
 
 _VENDORS_BACK_ENDS = "npu", "npugraphs", "npugraph_ex"
@@ -39,8 +40,8 @@ def refuse_back_ends() -> None:
 
     @functools.wraps(torchs_compile)
     def compile(*args: Any, **kwargs: Any) -> Any:
-        if (name := kwargs.get("backend")) in _VENDORS_BACK_ENDS:
-            kwargs["backend"] = lambda graph, inputs, **settings: _refusing(name)
+        if kwargs.get("backend") in _VENDORS_BACK_ENDS:
+            kwargs["backend"] = get_npu_backend()
         return torchs_compile(*args, **kwargs)
 
     vars(torch).update(compile=compile)

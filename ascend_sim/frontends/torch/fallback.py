@@ -168,7 +168,8 @@ def _bring_back(
 def _follow(op: Overload, args: Any, kwargs: Any, result: Any) -> None:
     """Keeps the shadows of a call's outputs up to date."""
     outputs = _on_device([result, written_arguments(op, args, kwargs)])
-    if outputs and all(map(shadows.has_shadow, outputs)) and torch.Tag.nondeterministic_seeded not in op.tags:
+    is_known_now = torch.Tag.nondeterministic_seeded not in op.tags and not is_capturing()
+    if outputs and all(map(shadows.has_shadow, outputs)) and is_known_now:
         inputs = _on_device([*args, *kwargs.values()])
         if all(map(shadows.has_shadow, inputs)):
             guessed = any(map(shadows.is_guessed, inputs))

@@ -11,6 +11,7 @@ from ascend_sim.frontends.torch import compat
 from ascend_sim.frontends.torch.blame import blamed
 from ascend_sim.frontends.torch.compat import Implementation, Overload
 from ascend_sim.frontends.torch.error_codes import ErrCode, ops_error
+from ascend_sim.frontends.torch.meta_forms import meta_form
 from ascend_sim.frontends.torch.overlap import with_overlap_check
 from ascend_sim.frontends.torch.placement import devices_of, mixed_operands
 from ascend_sim.frontends.torch.session import session
@@ -118,6 +119,11 @@ def register(name: str, function: Implementation, key: str = "PrivateUse1") -> N
     if name in OVERLAP_CHECKS:
         function = with_overlap_check(find(name), function)
     library(name.partition("::")[0]).impl(name, guarded(name, function), key)
+
+
+def register_meta_form(op: Overload, route: Implementation) -> None:
+    if op.namespace != "aten" and not has_kernel(op.name(), "Meta"):
+        library(op.namespace).impl(op.name(), meta_form(op, route), "Meta")
 
 
 def kernel(*names: str) -> Callable[[Function], Function]:

@@ -27,6 +27,10 @@ def mark(tensor: Tensor, *, guessed: bool) -> None:
         storage._guessed = guessed
 
 
+def forget(storage: Any) -> None:
+    storage._guessed = True
+
+
 def _shadow(tensor: Tensor) -> Tensor:
     storage: Any = tensor.untyped_storage()
     if not hasattr(storage, "_shadow") or storage._shadow.nbytes() != storage.nbytes():

@@ -1,9 +1,8 @@
 """PyTorch tensors over simulated memory. A storage holds its Buffer, which is so released with the last view."""
 
-import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,11 +13,12 @@ from ascend_sim.core.descriptors import Shape, TensorSpec
 from ascend_sim.core.dtypes import DType
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch.meta_forms import tracing
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.weak import WeakIndex
 from ascend_sim.runtime import tensor as simulated
 from ascend_sim.runtime.cards import MOST_CARDS
-from ascend_sim.runtime.internals import pooled_buffer
+from ascend_sim.runtime.internals import pointer_of, pooled_buffer
 
 NPUS = tuple(torch.device("privateuseone", index) for index in range(MOST_CARDS))
 _NPU_SET = frozenset(NPUS)
@@ -49,7 +49,6 @@ _TORCH_DTYPES = {ours: theirs for theirs, ours in _DTYPES.items()}
 _FORMATS = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
 #: For the storages that PyTorch lays over a bare address, as it does to pickle a tensor.
 _buffers: WeakIndex[simulated.Buffer] = WeakIndex()
-_keepers: list[list[simulated.Buffer]] = []
 _set = compat.cpu_kernel(torch.ops.aten.set_.source_Storage_storage_offset)
 
 
@@ -80,19 +79,18 @@ def new_storage(nbytes: int) -> Any:
     buffer = pooled_buffer(session.allocator.device, nbytes)
     storage: Any = compat.storage_at(buffer.address, NPUS[session.current.index], nbytes)
     storage._device_buffer = _buffers[buffer.address] = buffer
-    for kept in _keepers:
-        kept.append(buffer)
     return storage
 
 
-@contextlib.contextmanager
-def keeping_new_buffers(kept: list[simulated.Buffer]) -> Iterator[None]:
-    """A graph uses its memory again at each replay, when most of its tensors are long gone."""
-    _keepers.append(kept)
-    try:
-        yield
-    finally:
-        _keepers.pop()
+def without_ownership(tensor: Tensor) -> Tensor:
+    """The same view of the same memory, which it does not keep alive."""
+    owner = buffer_of(tensor.untyped_storage())
+    storage: Any = compat.storage_at(owner.address, tensor.device, owner.nbytes)
+    storage._device_buffer = simulated.Buffer(owner.device, pointer_of(owner))
+    vars(storage).update(vars(tensor.untyped_storage()) | vars(storage))
+    view = over(storage, tensor.dtype, (0,))
+    _set(view, storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+    return view
 
 
 def live_buffers() -> list[simulated.Buffer]:
@@ -120,6 +118,8 @@ def over(storage: Any, dtype: torch.dtype, shape: Sequence[int], strides: Sequen
 
 
 def empty(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    if tracing.on:
+        return torch.empty(shape, dtype=dtype, device="meta")
     return over(new_storage(math.prod(shape) * dtype.itemsize), dtype, shape)
 
 
@@ -135,6 +135,8 @@ def rebind(tensor: Tensor, storage: Any, offset: int, shape: Sequence[int], stri
 def resize(tensor: Tensor, shape: Sequence[int]) -> Tensor:
     if tensor.shape == tuple(shape):
         return tensor
+    if tracing.on:
+        return tensor.resize_(shape)
     return rebind(tensor, tensor.untyped_storage(), int(tensor.storage_offset()), shape)
 
 
@@ -195,4 +197,5 @@ def _argument(value: Any) -> Any:
 
 def call(name: str, *arguments: Any) -> None:
     """An aclnn call on the current stream, with PyTorch's tensors and dtypes."""
-    session.device.call(name, *map(_argument, arguments))
+    if not tracing.on:
+        session.device.call(name, *map(_argument, arguments))

@@ -71,7 +71,7 @@ ZEROS_LIKE = Kernel(
     "ZerosLike",
     infer=lambda x: TensorSpec(x.shape, x.dtype, format=x.format),
     engine=_zeros_engine,
-    compute=lambda _, out, x: out.fill(0),
+    compute=lambda chip, out, x: chip.store(out, 0),
     work="fill",
     fidelity=EXACT,
     hardware=_zeros_on_hardware,

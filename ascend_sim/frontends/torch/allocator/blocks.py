@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from ascend_sim.runtime.records import Allocation, StreamState
 
 PoolId = tuple[int, int]
 DEFAULT_POOL: PoolId = (0, 0)
+#: For the ids of graphs' pools and of MemPools.
+pool_numbers = itertools.count(1)
 Frames = list[dict[str, Any]]
 
 

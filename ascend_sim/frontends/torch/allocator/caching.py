@@ -73,6 +73,9 @@ class CachingAllocator:
         self._default = self.add_pools(DEFAULT_POOL)
         #: The open `use_mem_pool` blocks, each with its thread.
         self.scopes: list[tuple[int, Pools]] = []
+        #: During a capture, what serves the captured streams.
+        self.graph_pools: Pools | None = None
+        self._captures = state.captures
         self._active: set[CachedBlock] = set()
         #: For each stream, the dropped blocks that wait for it, each with the ticket that it has to pass.
         self._waiting: dict[StreamState, deque[tuple[int, CachedBlock]]] = {}
@@ -109,6 +112,8 @@ class CachingAllocator:
             self._reclaim()
         size = self.settings.block_size(nbytes + self._padding)
         pools = self._pools_of_thread() if self.scopes else self._default
+        if self.graph_pools and stream in self._captures:
+            pools = self.graph_pools
         pool = pools.small if size <= LARGEST_SMALL_BLOCK else pools.large
         block = self._best_fit(pool, stream, size) or self._after_a_miss(pool, stream, size)
         if block.range is not None and size >= HUGE_PAGE:
@@ -167,7 +172,8 @@ class CachingAllocator:
             return block
         if self.segments.release_oversize(pool, stream, size) and (block := self._new_block(pool, stream, size)):
             return block
-        self.empty_cache()
+        if not self._captures:
+            self.empty_cache()
         self.stats.counts["alloc_retries"] += 1
         if block := self._new_block(pool, stream, size):
             return block
@@ -255,7 +261,7 @@ class CachingAllocator:
             self._uncached.give_back(allocation.address, allocation.kind)
             return
         allocation.former = ()
-        if allocation.history:
+        if allocation.history and not allocation.in_graph:
             self._owners.note(allocation)
         stats = block.pool.stats
         stats.allocation.current -= 1

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any, NoReturn, Self, cast
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NoReturn, Self
 
 from ascend_sim.backends.simulator import Simulator
 from ascend_sim.backends.simulator.events import time_stamp_ns
@@ -15,6 +17,7 @@ from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.stream_pool import stream_behind
 from ascend_sim.frontends.torch.tensors import NPUS
 from ascend_sim.runtime import streams
+from ascend_sim.runtime.graphs import capturing
 from ascend_sim.runtime.internals import event_state, state_of
 
 
@@ -109,28 +112,47 @@ class Event(NPUEventBase):
 class ExternalEvent(NPUEventBase):
     """One record lets one wait pass, and the wait may be queued first."""
 
-    _was_recorded = _was_waited_for = False
     _may_wait = True
+    #: A record that no wait has taken yet, or else the waits that no record has served.
+    _unused: streams.Event | None = None
+    _unserved: deque[streams.Event]
 
     def __new__(cls) -> Self:
-        return cast(Self, super().__new__(cls, NPUS[0]))
+        event: Self = super().__new__(cls, NPUS[0])
+        event._unserved = deque()
+        return event
 
-    def _open_pair(self) -> streams.Event:
-        if self._event is None or (self._was_recorded and self._was_waited_for):
-            self._event, self._was_recorded, self._was_waited_for = session.device.event("sync"), False, False
-        return self._event
+    def _signal(self, stream: streams.Stream) -> None:
+        if self._unserved:
+            self._event = self._unserved.popleft()
+        else:
+            self._event = self._unused = self._unused or stream.device.event("sync")
+        self._record_on(stream, self._event)
+
+    def _await(self, stream: streams.Stream) -> None:
+        event, self._unused = self._unused, None
+        if event is None:
+            self._unserved.append(event := stream.device.event("sync"))
+        self._event = event
+        stream.wait(event)
+
+    def _now_or_in_replays(self, step: Callable[[streams.Stream], None], stream: streams.Stream) -> None:
+        if graph := capturing(stream):
+            graph.add_step(stream, step)
+        else:
+            step(stream)
 
     @device_call
     def record(self, stream: Any = None) -> None:
-        self._record_on(stream_behind(stream), self._open_pair())
-        self._was_recorded, self._may_wait = True, True
+        self._now_or_in_replays(self._signal, stream_behind(stream))
+        self._may_wait = True
 
     @device_call
     def wait(self, stream: Any = None) -> None:
         if not self._may_wait:
             raise RuntimeError("one record of an ExternalEvent serves only one wait" + pta_error(ErrCode.INTERNAL))
-        stream_behind(stream).wait(self._open_pair())
-        self._was_waited_for, self._may_wait = True, False
+        self._now_or_in_replays(self._await, stream_behind(stream))
+        self._may_wait = False
 
     def reset(self, stream: Any = None) -> None:
         """The wait has reset it already."""

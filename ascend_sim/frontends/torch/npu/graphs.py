@@ -1,21 +1,23 @@
 """Graphs of `torch.npu`: work is captured once, and replayed on the same memory."""
 
 import contextlib
-import itertools
 import os
 from typing import Any
 
 import torch
 
 from ascend_sim.core.errors import AclError, NotModelledError, Status
+from ascend_sim.frontends.torch.allocator.blocks import pool_numbers
 from ascend_sim.frontends.torch.blame import blamed
 from ascend_sim.frontends.torch.capturing import Capture, is_capturing
 from ascend_sim.frontends.torch.error_codes import ErrCode, pta_error, require_type
+from ascend_sim.frontends.torch.kernels import device_call
 from ascend_sim.frontends.torch.npu import streams
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.stand_in.absent import not_shipped
+from ascend_sim.frontends.torch.stream_pool import stream_behind
+from ascend_sim.runtime.graphs import TaskGroup, begin_update, captured_by, end_update
 
-_pools = itertools.count(1)
 _ERROR_MODES = "global", "thread_local", "relaxed"
 #: The options of `super_kernel_optimize`, with their types.
 _SUPER_KERNEL_OPTIONS = {
@@ -36,7 +38,30 @@ _SUPER_KERNEL_OPTIONS = {
 
 
 def graph_pool_handle() -> tuple[int, int]:
-    return 0, next(_pools)
+    return 0, next(pool_numbers)
+
+
+@device_call
+def graph_task_group_begin(stream: streams.Stream) -> None:
+    behind = stream_behind(stream)
+    captured_by(behind, "aclmdlRICaptureTaskGrpBegin").begin_group(behind)
+
+
+@device_call
+def graph_task_group_end(stream: streams.Stream) -> TaskGroup:
+    behind = stream_behind(stream)
+    return captured_by(behind, "aclmdlRICaptureTaskGrpEnd").end_group(behind)
+
+
+@device_call
+def graph_task_update_begin(stream: streams.Stream, handle: TaskGroup) -> None:
+    require_type("handle", handle, TaskGroup)
+    begin_update(stream_behind(stream), handle)
+
+
+@device_call
+def graph_task_update_end(stream: streams.Stream) -> None:
+    end_update(stream_behind(stream))
 
 
 is_current_stream_capturing = is_capturing
@@ -50,12 +75,15 @@ def _require_capturable() -> None:
         raise RuntimeError("Do not support TASK_QUEUE_ENABLE = 2 in a capture" + pta_error(ErrCode.NOT_SUPPORT))
     if session.device.current_stream is session.device.default_stream:
         raise RuntimeError("NPU graphs must be captured on a non-default stream; any stream can replay them")
-    if session.timing_only or Capture.running:
-        raise NotModelledError(f"a capture is not modelled {'inside another' if Capture.running else 'without values'}")
+    if Capture.running:
+        raise NotModelledError("a capture inside another is not modelled")
 
 
 class NPUGraph:
     def __init__(self) -> None:
+        from ascend_sim.frontends.torch.npu.graph_updates import _GraphDispatchMode  # which builds on this module
+
+        self.graph_dispatch_mode = _GraphDispatchMode()
         self.auto_dispatch_capture = False
         self._capture: Capture | None = None
         self._pool = 0, 0
@@ -66,27 +94,29 @@ class NPUGraph:
         if self._capture:
             raise RuntimeError("This NPUGraph instance already owns a captured graph; make a new one")
         _require_capturable()
-        session.note("torch.npu.NPUGraph", "a replay is timed as separate launches, and reuses no memory within itself")
-        self._capture, self._pool = Capture(), pool or (next(_pools), 0)
-        self._capture.start()
+        self._pool = (pool[0], pool[1]) if pool else (next(pool_numbers), 0)
+        with session.lock:
+            self._capture = Capture(self._pool)
 
+    @device_call
     def capture_end(self) -> None:
         if self._capture is None or self._capture is not Capture.running:
             raise RuntimeError("capture_end() called before capture_begin().")
         if session.device.current_stream is not self._capture.stream:
             raise RuntimeError("Capture must end on the same stream it began on.")
-        self._capture.finish()
+        capture, self._capture = self._capture, None
+        capture.finish()
+        self._capture = capture
 
     def _captured(self, method: str) -> Capture:
         if self._capture is None or self._capture is Capture.running:
             raise RuntimeError(f"Called NPUGraph::{method} without a preceding successful capture.")
         return self._capture
 
+    @device_call
     def replay(self) -> None:
-        if is_capturing():
-            raise NotModelledError("a replay inside a capture is not modelled")
         capture = self._captured("replay")
-        with session.lock, session.on(session.index_of(capture.stream.device)):
+        with session.on(session.index_of(capture.stream.device)):
             capture.replay()
 
     def reset(self) -> None:
@@ -105,7 +135,7 @@ class NPUGraph:
     def update(self, cpu_update_input: Any) -> None:
         if not self.auto_dispatch_capture:
             raise RuntimeError("update needs a capture with auto_dispatch_capture=True" + pta_error(ErrCode.PARAM))
-        raise not_shipped("torch_npu.npu.NPUGraph.update")
+        self.graph_dispatch_mode.update_capture_record(cpu_update_input)
 
     def debug_dump(self, debug_path: str) -> None:
         raise not_shipped("torch_npu.npu.NPUGraph.debug_dump")
@@ -160,6 +190,8 @@ class graph:
             scope.enter_context(streams.stream(self.capture_stream))
             self.npu_graph.capture_begin(self.pool, self.capture_error_mode)
             scope.callback(self.npu_graph.capture_end)
+            if self.npu_graph.auto_dispatch_capture:
+                scope.enter_context(self.npu_graph.graph_dispatch_mode)
             self._scope = scope.pop_all()
 
     def __exit__(self, *_: object) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import operator
 import pickle
 import sys
@@ -16,7 +15,7 @@ from typing import Any, TypeVar
 from ascend_sim.core.errors import NotModelledError, require_choice
 from ascend_sim.core.files import new_file
 from ascend_sim.frontends.torch.allocator import settings as _settings
-from ascend_sim.frontends.torch.allocator.blocks import DEFAULT_POOL, PoolId
+from ascend_sim.frontends.torch.allocator.blocks import DEFAULT_POOL, PoolId, pool_numbers
 from ascend_sim.frontends.torch.allocator.caching import CachingAllocator, Pools
 from ascend_sim.frontends.torch.allocator.history import CONTEXTS, AllocatorHistory, describe_segments
 from ascend_sim.frontends.torch.allocator.host import HostAllocator
@@ -35,7 +34,6 @@ from ascend_sim.runtime.tensor import Buffer
 _Result = TypeVar("_Result")
 #: What `caching_allocator_alloc` gave, by address.
 _raw: dict[int, Buffer] = {}
-_pool_numbers = itertools.count(1)
 
 
 @atomic
@@ -192,7 +190,7 @@ class MemPool:
     def __init__(self, allocator: Any = None, use_on_oom: bool = False, no_split: bool = False) -> None:
         if allocator is not None:
             raise NotModelledError("a MemPool with an allocator of its own is not modelled")
-        self.id: PoolId = 0, next(_pool_numbers)
+        self.id: PoolId = 0, next(pool_numbers)
         self._settings = {"serves_on_shortage": use_on_oom, "splits": not no_split}
         _ask(self._pools_in)
 

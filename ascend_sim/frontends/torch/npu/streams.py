@@ -19,6 +19,7 @@ from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.stream_pool import pool_of, stream_at, stream_behind
 from ascend_sim.frontends.torch.tensors import buffer_of, on_npu
 from ascend_sim.runtime import streams
+from ascend_sim.runtime.graphs import capturing
 from ascend_sim.runtime.internals import pointer_of, stream_state
 
 
@@ -110,7 +111,7 @@ class _NPUStreamBase(compat.StreamBase):  # type: ignore[misc]
         require_type("is_data_preprocess_stream", is_data_preprocess_stream, bool, RuntimeError)
 
     def is_capturing(self) -> bool:
-        return False
+        return capturing(stream_behind(self)) is not None
 
     def __enter__(self) -> Self:
         StreamContext(self).__enter__()

@@ -11,6 +11,7 @@ from torch import Tensor
 from ascend_sim.core.descriptors import TensorSpec
 from ascend_sim.frontends.torch import compat
 from ascend_sim.frontends.torch.kernels import Function, find
+from ascend_sim.frontends.torch.meta_forms import symbolic_shapes, tracing
 from ascend_sim.frontends.torch.routes.table import Destination, Target, is_number, number, on_device, route
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import (
@@ -52,6 +53,8 @@ def invoke(name: str, *inputs: Any, out: Destination = None, dtypes: Sequence[to
 
 
 def _invoke(operator: Operator, given: Sequence[Any], out: Destination, dtypes: Sequence[torch.dtype] = ()) -> Any:
+    if tracing.on:
+        return _trace(operator, given, out, dtypes)
     inputs, described, numbers = list(given), list(given), []
     for at, parameter in enumerate(operator.inputs):
         value, c_type = inputs[at], parameter.c_type
@@ -74,12 +77,7 @@ def _invoke(operator: Operator, given: Sequence[Any], out: Destination, dtypes: 
         elif c_type == "aclDataType":
             described[at] = device_dtype(value)
 
-    infer = Inference(device_dtype(torch.get_default_dtype()))
-    specs = operator.infer_outputs(infer, described)
-    if infer.misfit:
-        raise infer.misfit if isinstance(infer.misfit, IndexError) else RuntimeError(*infer.misfit.args)
-    if dtypes:
-        specs = [spec and TensorSpec(spec.shape, device_dtype(to)) for spec, to in zip(specs, dtypes, strict=True)]
+    specs = _inferred(operator, described, dtypes)
     for at in numbers:
         inputs[at] = on_device(inputs[at], _dtype_for_number(specs, given))
     if not specs:
@@ -90,6 +88,52 @@ def _invoke(operator: Operator, given: Sequence[Any], out: Destination, dtypes: 
         call(operator.in_place_form, *inputs)
     else:
         call(operator.name, *operator.with_outputs(inputs, outputs))
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _inferred(operator: Operator, described: Sequence[Any], dtypes: Sequence[torch.dtype]) -> Any:
+    infer = Inference(device_dtype(torch.get_default_dtype()))
+    specs = operator.infer_outputs(infer, described)
+    if infer.misfit:
+        raise infer.misfit if isinstance(infer.misfit, IndexError) else RuntimeError(*infer.misfit.args)
+    if dtypes:
+        return [spec and TensorSpec(spec.shape, device_dtype(to)) for spec, to in zip(specs, dtypes, strict=True)]
+    return specs
+
+
+def _trace(operator: Operator, given: Sequence[Any], out: Destination, dtypes: Sequence[torch.dtype]) -> Any:
+    """The outputs for a meta form, whose sizes may be symbols."""
+
+    def inferred(size: Callable[[Any], int]) -> Any:
+        def describe(value: Any) -> Any:
+            if isinstance(value, Tensor):
+                return TensorSpec(tuple(map(size, value.shape)), device_dtype(value.dtype))
+            if isinstance(value, list | tuple):
+                return list(map(describe, value))
+            if isinstance(value, torch.SymInt):
+                return size(value)
+            return device_dtype(value) if isinstance(value, torch.dtype) else value
+
+        arrays = (p.c_type == "aclIntArray*" and not isinstance(x, list | tuple) for x, p in pairs)
+        described = [describe(([] if x is None else [x]) if lone else x) for x, lone in zip(given, arrays, strict=True)]
+        return _inferred(operator, described, dtypes)
+
+    def flat(size: Callable[[Any], int]) -> list[TensorSpec]:
+        return [spec for specs in inferred(size) for spec in (specs if isinstance(specs, list) else [specs]) if spec]
+
+    def allocated(spec: Any) -> Any:
+        if isinstance(spec, TensorSpec):
+            return empty(next(shapes), torch_dtype(spec.dtype))
+        return spec and list(map(allocated, spec))
+
+    pairs = list(zip(given, operator.inputs, strict=True))
+    if out is not None:
+        return given[0] if out is Target.SELF else out
+    sizes = [size for x in compat.tree_leaves(list(given)) for size in (x.shape if isinstance(x, Tensor) else [x])]
+    shapes = iter(symbolic_shapes(flat, sizes))
+    outputs = list(map(allocated, inferred(compat.size_with)))
+    if not outputs:
+        return next((x for x, p in pairs if p.is_output), None)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 

@@ -13,7 +13,8 @@ from ascend_sim.core.descriptors import Shape
 from ascend_sim.frontends.torch import compat
 from ascend_sim.frontends.torch.compat import Implementation, Overload
 from ascend_sim.frontends.torch.fallback import with_values
-from ascend_sim.frontends.torch.kernels import Function, find, has_kernel, library, register
+from ascend_sim.frontends.torch.kernels import Function, find, has_kernel, library, register, register_meta_form
+from ascend_sim.frontends.torch.meta_forms import tracing
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import empty, resize
 from ascend_sim.frontends.torch.transfers import upload
@@ -75,6 +76,7 @@ def route(*names: str) -> Callable[[Function], Function]:
             for op, kernel in forms(name, function):
                 routed.add(op.name())
                 register(op.name(), with_values(op, kernel))
+                register_meta_form(op, kernel)
         return function
 
     return decorate
@@ -100,6 +102,8 @@ def number(value: Any) -> Any:
 
 
 def on_device(value: Any, dtype: torch.dtype) -> Any:
+    if tracing.on:
+        return empty((), dtype) if is_number(value) else value
     return (
         upload(empty((), dtype), torch.tensor(number(value), dtype=dtype, device="cpu")) if is_number(value) else value
     )

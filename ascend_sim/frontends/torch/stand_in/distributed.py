@@ -1,13 +1,13 @@
 """torch_npu.distributed. The back end itself, in `hccl`, is imported when the first group is made."""
 
 import importlib
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch.stand_in.absent import absent
 
 is_available = is_hccl_available = torch.distributed.is_available
 
@@ -20,7 +20,9 @@ class _Options:
         self.hccl_config: dict[str, Any] = {}
 
 
-_distributed_c10d = SimpleNamespace(ProcessGroupHCCL=SimpleNamespace(Options=_Options))
+#: A back end that is made by hand, outside `torch.distributed`, is not modelled.
+ProcessGroupHCCL: Any = absent("torch_npu._C._distributed_c10d.ProcessGroupHCCL")
+ProcessGroupHCCL.Options = _Options
 
 
 def _hccl() -> Any:

@@ -6,6 +6,8 @@ import torch
 
 from ascend_sim.frontends.torch.npu import devices, execution, mstx, options, overflow
 from ascend_sim.frontends.torch.session import session
+from ascend_sim.frontends.torch.tensors import on_npu, without_ownership
+from ascend_sim.runtime.graphs import TaskGroup
 
 
 def _empty_strided_npu(sizes: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
@@ -17,14 +19,14 @@ def _npu_getOption(name: str) -> bytes | None:
 
 
 def _weak_ref_tensor(tensor: torch.Tensor) -> torch.Tensor:
-    """Another tensor over the same memory. Unlike the vendor's, it keeps that memory alive."""
-    return tensor.detach()
+    return without_ownership(tensor) if on_npu(tensor) else tensor.detach()
 
 
 def _npu_hasPrimaryContext(device: int) -> bool:
     return device in {session.current.index, *session.allocators} and devices.is_initialized()
 
 
+_NPUTaskGroupHandle = TaskGroup
 _mstx = mstx.recorder
 _npu_setOption = options.set_option
 _npu_is_jit_compile_false = options.is_jit_compile_false
