@@ -80,5 +80,5 @@ def test_a_graph_is_a_list_of_commands(npu):
     assert total.numpy().tolist() == [0, 0, 0]
     for target in (stream, npu.stream(), stream):
         graph.replay(target)
-        done.synchronize()
+        target.synchronize()
     assert (total.numpy().tolist(), npu.memory.used) == ([1.5, 0.75, -1.5], used)

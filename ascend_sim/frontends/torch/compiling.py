@@ -1,4 +1,4 @@
-"""`torch.compile`. The vendor's back ends run the traced graph as it is. Inductor builds kernels, and is not modelled."""
+"""`torch.compile`. The vendor's back ends run the traced graph as it is. Inductor is not modelled."""
 
 import functools
 from typing import Any, NoReturn

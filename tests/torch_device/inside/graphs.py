@@ -103,7 +103,155 @@ def test_work_on_a_stream_that_joins_is_captured_too():
         graph, y = captured(fork_and_join, x)
         x.fill_(3)
         graph.replay()
-    assert (y.item(), "a graph over several streams" in seen.not_checked) == (7, True)
+    assert (y.item(), seen.not_checked) == (7, type(seen.not_checked)())
+
+
+def forked(side_work, main_work=lambda: None, *, joins=True):
+    main, side = torch.npu.current_stream(), torch.npu.Stream()
+    side.wait_stream(main)
+    with torch.npu.stream(side):
+        side_work()
+    main_work()
+    if joins:
+        main.wait_stream(side)
+
+
+def test_a_race_between_the_streams_of_a_graph_is_found():
+    x = torch.zeros(4).npu()
+    graph, _ = captured(forked, lambda: x.add_(1), lambda: x.mul_(2))
+    with pytest.raises(ascend_sim.SanitizerError, match=r"race.*aclnnInplaceMuls"):
+        graph.replay()
+    torch.npu.synchronize()
+
+
+def test_events_that_leave_a_capture_are_refused():
+    x, before = torch.zeros(4).npu(), torch.npu.current_stream().record_event()
+    for status, work in [
+        ("107025", lambda: forked(lambda: x.add_(1), joins=False)),
+        ("107024", before.wait),
+        ("107028", lambda: torch.npu.current_stream().record_event().synchronize()),
+        ("107027", lambda: torch.npu.current_stream().query()),
+    ]:
+        with pytest.raises(ascend_sim.AclError, match=status):
+            captured(work)
+    assert x.tolist() == [0] * 4
+
+
+def test_a_replay_that_reads_a_dropped_input_is_a_finding():
+    x = torch.ones(4).npu()
+    graph, y = captured(torch.neg, x)
+    graph.replay()
+    x = torch.zeros(4).npu()
+    with pytest.raises(ascend_sim.SanitizerError, match=r"use-after-free.*aclnnNeg.*freed since"):
+        graph.replay()
+    assert y.tolist() == [-1] * 4
+
+
+def test_graphs_of_one_pool_share_their_temporaries():
+    def reserved_by(graphs, pools):
+        before = torch.npu.empty_cache() or torch.npu.memory_reserved()
+        for graph, pool in zip(graphs, pools, strict=True):
+            with torch.npu.graph(graph, pool=pool):
+                total.add_(x.neg().neg().neg().neg().max())
+        return torch.npu.memory_reserved() - before
+
+    x, total = torch.ones(4 << 20).npu(), torch.zeros(()).npu()
+    shared, apart = ([torch.npu.NPUGraph() for _ in range(3)] for _ in range(2))
+    together = reserved_by(shared, [torch.npu.graph_pool_handle()] * 3)
+    assert 2 * x.nbytes <= together < 4 * x.nbytes
+    assert reserved_by(apart, [None] * 3) == 3 * together
+    for graph in shared:
+        graph.replay()
+    assert total.item() == 3
+    held = torch.npu.empty_cache() or torch.npu.memory_reserved()
+    del graph, shared
+    assert held - (torch.npu.empty_cache() or torch.npu.memory_reserved()) == together
+
+
+def test_a_replay_costs_the_host_one_call():
+    def host_ns(work):
+        torch.npu.synchronize()
+        start = npu.now_ns
+        work()
+        return npu.now_ns - start
+
+    npu, x = ascend_sim.torch.enable(), torch.zeros(4).npu()
+    short, long = (captured(lambda n: [x.add_(1) for _ in range(n)], n)[0] for n in (1, 3000))  # more than a queue
+    assert host_ns(short.replay) == host_ns(long.replay) < host_ns(lambda: [x.add_(1) for _ in range(10)])
+    assert x.tolist() == [3011] * 4
+
+
+class Updatable:
+    """`y = x + number`, whose number can be changed after the capture."""
+
+    def __init__(self):
+        self.x, self.y = torch.zeros(2).npu(), torch.zeros(2).npu()
+        self.gate, self.side = torch.npu.ExternalEvent(), torch.npu.Stream()
+        self.graph, self.doubled = captured(self.record)
+
+    def record(self):
+        stream = torch.npu.current_stream()
+        self.gate.wait(stream)
+        self.gate.reset(stream)
+        torch.npu.graph_task_group_begin(stream)
+        torch.add(self.x, 1, out=self.y)
+        self.handle = torch.npu.graph_task_group_end(stream)
+        return self.y * 2
+
+    def update(self, number, calls=1):
+        with torch.npu.stream(self.side):
+            torch.npu.graph_task_update_begin(self.side, self.handle)
+            for _ in range(calls):
+                torch.add(self.x, number, out=self.y)
+            torch.npu.graph_task_update_end(self.side)
+            self.gate.record(self.side)
+
+
+@pytest.mark.parametrize("replay_first", [False, True])
+def test_an_update_reaches_the_replay_that_waits_for_it(replay_first):
+    model = Updatable()
+    with watching():
+        for number in 5, 7:
+            steps = [lambda number=number: model.update(number), model.graph.replay]
+            for step in reversed(steps) if replay_first else steps:
+                step()
+            assert model.doubled.tolist() == [2 * number] * 2
+
+
+def test_a_replay_with_no_update_never_ends():
+    model = Updatable()
+    model.graph.replay()
+    with pytest.raises(ascend_sim.SanitizerError, match="deadlock"):
+        torch.npu.synchronize()
+
+
+def test_misuse_of_task_groups_has_the_runtimes_status():
+    model, stream = Updatable(), torch.npu.current_stream()
+    for status, misuse in [
+        ("507000", lambda: model.update(1, calls=2)),
+        ("107029", lambda: torch.npu.graph_task_group_begin(stream)),
+        ("107033", lambda: torch.npu.graph_task_update_end(stream)),
+        ("107033", lambda: captured(lambda: torch.npu.graph_task_group_end(torch.npu.current_stream()))),
+    ]:
+        with pytest.raises(ascend_sim.AclError, match=status):
+            misuse()
+    model.update(4)
+    model.graph.replay()
+    assert model.doubled.tolist() == [8, 8]
+
+
+def test_update_gives_attention_new_lengths():
+    query, key, value = (torch.randn(1, 2, length, 64).half() for length in (1, 32, 32))
+    inputs, graph = [x.npu() for x in (query, key, value)], torch.npu.NPUGraph()
+    with torch.npu.graph(graph, auto_dispatch_capture=True):
+        result, _ = torch.ops.npu.npu_fused_infer_attention_score(
+            *inputs, num_heads=2, input_layout="BNSD", scale=0.125, actual_seq_lengths_kv=[32]
+        )
+    for length in 5, 20:
+        graph.update([{"actual_seq_lengths_kv": [length]}])
+        graph.replay()
+        seen = [x[:, :, :length].float() for x in (query, key, value)]
+        assert_close(result.float(), torch.nn.functional.scaled_dot_product_attention(*seen), 2e-3)
 
 
 def test_misuse_is_named():
