@@ -13,7 +13,12 @@ from ascend_ops.nn.common import present
 from ascend_sim.authoring import F32, I8, I32, DType, Op, Operand, Out
 
 _NO_MASK, _ALIBI, _BY_TOKEN, _COMPRESSED = 0, 2, 3, 5
-_MASKINGS = {_NO_MASK: Masking.NONE, _ALIBI: Masking.BY_SEQUENCE, _BY_TOKEN: Masking.BY_TOKEN, _COMPRESSED: Masking.TRIANGLE}
+_MASKINGS = {
+    _NO_MASK: Masking.NONE,
+    _ALIBI: Masking.BY_SEQUENCE,
+    _BY_TOKEN: Masking.BY_TOKEN,
+    _COMPRESSED: Masking.TRIANGLE,
+}
 _UNQUANTISED, _ALL_INT8 = 0, 3
 LONG_MASK_SIDE = 2048
 #: A head's size, and that times the block size. Plain decoding on Atlas A2 takes the wide heads of MLA.

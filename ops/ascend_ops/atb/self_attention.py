@@ -62,7 +62,9 @@ def _check_mask(op: Op, given: AttentionInputs, heads: int, mask_type: int, is_n
     if is_nz == op.has("a2_kernels"):
         op.not_modelled(f"a mask in {'FRACTAL_NZ' if is_nz else 'ND'} on this SoC")
     if mask_type == PromptMask.NORM_COMPRESS:
-        shapes = [(1, side // TILE_ROWS, side, TILE_ROWS) for side in (TILE, LONG_MASK_SIDE)] if is_nz else [(TILE, TILE)]
+        shapes = (
+            [(1, side // TILE_ROWS, side, TILE_ROWS) for side in (TILE, LONG_MASK_SIDE)] if is_nz else [(TILE, TILE)]
+        )
         op.require(mask.shape in shapes, f"the mask is {list(mask.shape)}; a compressed one is one of {shapes}")
     if slopes is not None:
         op.check_dtype(slopes, [F32, F16] if given.query.dtype == F16 else [F32])
@@ -142,7 +144,9 @@ def _self_attention(
     settings = Attending(head_num, key_heads, qk_scale, *lengths, _MASKINGS[mask_type], tiled_mask=is_mask_nz)
     is_wide = op.has("a2_kernels") and (query.dtype == BF16 or kernel_type == _HIGH_PRECISION)
     if mask and settings.masking is Masking.BY_SEQUENCE:
-        settings = replace(settings, mask_by_head=_counts_heads(op, mask, head_num, len(seq_len), mask_type, is_mask_nz))
+        settings = replace(
+            settings, mask_by_head=_counts_heads(op, mask, head_num, len(seq_len), mask_type, is_mask_nz)
+        )
     if is_wide and mask_type in (PromptMask.NORM, PromptMask.NORM_COMPRESS) and not settings.mask_by_head:
         settings = replace(settings, mask_factor=HIDING_FACTOR)
     kernel = ("BF16Nd" if is_wide else "Nd") if op.has("a2_kernels") else "NzEncoder"
@@ -195,7 +199,9 @@ def _prefix_encoder(
     sequences = block_tables.shape[0]
     op.require(len(seq_len) == len(kv_seq_len) == sequences, f"there must be {sequences} lengths of each kind")
     for queries, keys in zip(seq_len, kv_seq_len, strict=True):
-        op.require((keys - queries) % TILE == 0, f"a prefix has {keys - queries} tokens; it must be a multiple of {TILE}")
+        op.require(
+            (keys - queries) % TILE == 0, f"a prefix has {keys - queries} tokens; it must be a multiple of {TILE}"
+        )
     for x in present(slopes):
         op.check_dtype(x, [F32])
     given = AttentionInputs(query, *caches, table=block_tables, mask=mask, slopes=slopes)

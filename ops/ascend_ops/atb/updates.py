@@ -14,7 +14,9 @@ TILE_ROWS = 16
 _ROTATED_WIDTHS = range(16, 4097)
 
 _CACHING = {
-    name: replace(SCATTER_PA_KV_CACHE, type=f"ReshapeAndCache{name}Kernel", engine=on_cores(), tiling=None, hardware=None)
+    name: replace(
+        SCATTER_PA_KV_CACHE, type=f"ReshapeAndCache{name}Kernel", engine=on_cores(), tiling=None, hardware=None
+    )
     for name in ("Nd", "Nz", "NdSiso")
 }
 

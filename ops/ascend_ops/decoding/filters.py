@@ -3,13 +3,27 @@
 import numpy as np
 
 from ascend_ops.declaring import operator
-from ascend_ops.fused.common import FROM_A2, like
+from ascend_ops.fused.common import FROM_A2
 from ascend_ops.kernels import contiguous, view_copy
-from ascend_ops.kernels.layout import copy_call
 from ascend_ops.nn.common import present
 from ascend_ops.outputs import like_input
 from ascend_ops.reduce.sort_kernels import SORT
-from ascend_sim.authoring import TensorSpec, BF16, F16, F32, I32, Array, Chip, Kernel, Op, Operand, Out, along, stand_in, widen
+from ascend_sim.authoring import (
+    BF16,
+    F16,
+    F32,
+    I32,
+    Array,
+    Chip,
+    Kernel,
+    Op,
+    Operand,
+    Out,
+    TensorSpec,
+    along,
+    stand_in,
+    widen,
+)
 
 
 def _filter(chip: Chip, out: Array, ascending: Array, order: Array, p: Array | None, k: Array | None, _: Array) -> None:

@@ -12,18 +12,24 @@ from ascend_sim.frontends.torch.routes.table import custom
 from ascend_sim.planning.registry import find_operator
 
 
-def by_keywords(schema: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:
-    """`custom`, for a function that takes all the arguments as one namespace."""
+def taking_namespace(name: str, function: Callable[[Any], Any]) -> Callable[..., Any]:
+    """A route for the operator of that name, from a function that takes all the arguments as one namespace."""
 
     @functools.cache
     def defaults() -> dict[str, Any]:
-        return {x.name: x.default_value for x in compat.schema(find(f"npu::{schema.partition('(')[0]}")).arguments}
+        return {x.name: x.default_value for x in compat.schema(find(name)).arguments}
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        return function(SimpleNamespace(**defaults() | dict(zip(defaults(), args, strict=False)) | kwargs))
+
+    return kernel
+
+
+def by_keywords(schema: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:
+    """`custom`, for such a function."""
 
     def decorate(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def kernel(*args: Any, **kwargs: Any) -> Any:
-            return function(SimpleNamespace(**defaults() | dict(zip(defaults(), args, strict=False)) | kwargs))
-
-        custom(schema)(kernel)
+        custom(schema)(taking_namespace(f"npu::{schema.partition('(')[0]}", function))
         return function
 
     return decorate

@@ -202,7 +202,11 @@ def npu_format_cast_(self: Tensor, src: int | Tensor, **dtypes: Any) -> Tensor:
 
 
 def empty_with_format(size: Any, *, acl_format: int = Format.ND, device: Any = "npu", **settings: Any) -> Tensor:
-    return npu_format_cast(torch.empty(size, device=device, **settings), acl_format)
+    blank = torch.empty(size, device=device, **settings)
+    if acl_format == Format.FRACTAL_NZ and tensors.on_npu(blank) and not session.has("a2_kernels"):
+        private_formats.label(blank.untyped_storage(), _granted(Format.FRACTAL_NZ, blank))  # a cast would touch it all
+        return blank
+    return npu_format_cast(blank, acl_format)
 
 
 def get_storage_size(self: Tensor) -> int:

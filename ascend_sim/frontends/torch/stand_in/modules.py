@@ -16,6 +16,7 @@ import torch
 
 from ascend_sim.frontends.torch import error_codes, npu
 from ascend_sim.frontends.torch.stand_in import (
+    atb,
     contrib,
     distributed,
     flops,
@@ -44,6 +45,7 @@ _SOURCES: dict[str, list[ModuleType]] = {
     "npugraph_ex": [graph_compiler],
     "torchair": [graph_compiler],
     "torch_npu.distributed": [distributed],
+    "torch_npu.op_plugin.atb": [atb],
     "torch_npu.optim": [fused_optimizer, optimizers],
     "torch_npu.profiler": [profiler, profiler_settings],
     "torch_npu.utils": [utils, flops, paths, error_codes, *_NPU],
@@ -104,6 +106,9 @@ def install(modules: dict[str, ModuleType]) -> None:
             setattr(torch.ops.npu, name, vars(formats).get(name) or absent(f"torch_npu.{name}"))
         setattr(modules["torch_npu"], name, getattr(torch.ops.npu, name))
         vars(torch).setdefault(name, _moved(name))
+    for path, names in _VENDORS["atb"].items():
+        for name in names.split():
+            setattr(modules[path], name, getattr(torch.ops.atb, name, None) or absent(f"{path}.{name}"))
     vars(torch.nn).update(DropoutWithByteMask=modules["torch_npu.contrib.module"].DropoutWithByteMask)
     vars(torch.nn.functional).update(dropout_with_byte_mask=modules["torch_npu"].dropout_with_byte_mask)
     sys.meta_path.append(_Importer(modules))
