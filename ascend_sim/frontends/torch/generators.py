@@ -7,6 +7,7 @@ import torch
 
 from ascend_sim.frontends.torch import compat
 from ascend_sim.frontends.torch.error_codes import ErrCode, pta_error
+from ascend_sim.frontends.torch.meta_forms import tracing
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import NPUS
 from ascend_sim.frontends.torch.weak import WeakIndex
@@ -133,6 +134,8 @@ def step_for(elements: int) -> int:
 
 def next_state(generator: Any = None, step: int = _OFFSET_STEP) -> tuple[int, int]:
     """The seed and offset for one call."""
+    if tracing.on:
+        return 0, 0
     ours = default_generator() if generator is None else _on_npu.get(compat.identity(generator))
     if ours is None:
         raise RuntimeError(f"Expected a 'npu' device type for generator but found '{generator.device.type}'")

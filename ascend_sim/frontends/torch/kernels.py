@@ -123,7 +123,7 @@ def register(name: str, function: Implementation, key: str = "PrivateUse1") -> N
 
 def register_meta_form(op: Overload, route: Implementation) -> None:
     if op.namespace != "aten" and not has_kernel(op.name(), "Meta"):
-        library(op.namespace).impl(op.name(), meta_form(op, route), "Meta")
+        torch.library.register_fake(op, meta_form(op, route), lib=library(op.namespace))
 
 
 def kernel(*names: str) -> Callable[[Function], Function]:

@@ -1,6 +1,6 @@
 """Gives torch_npu's own operators a form for tensors without memory, which `torch.compile` traces with.
 
-The form is the operator's route itself. While it runs, new tensors are on the meta device and nothing is launched.
+The form is the operator's route itself. While it runs, new tensors have no memory and nothing is launched.
 """
 
 import math
@@ -14,13 +14,15 @@ import torch
 from ascend_sim.core.descriptors import TensorSpec
 from ascend_sim.frontends.torch import compat
 from ascend_sim.frontends.torch.compat import Implementation, Overload
+from ascend_sim.frontends.torch.session import session
 
 #: Gives the outputs' descriptors, with each size of the inputs taken through the function.
 OutputRule = Callable[[Callable[[Any], int]], Sequence[TensorSpec]]
 
 
 class _Tracing(threading.local):
-    on = False
+    #: While a meta form runs, the device that its tensors claim to be on.
+    on: torch.device | None = None
 
 
 tracing = _Tracing()
@@ -32,7 +34,8 @@ def meta_form(op: Overload, route: Implementation) -> Implementation:
     def form(*args: Any, **kwargs: Any) -> Any:
         if not schema.returns:
             return None
-        outer, tracing.on = tracing.on, True
+        devices = [x.device for x in compat.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and not x.is_cpu]
+        outer, tracing.on = tracing.on, devices[0] if devices else torch.device("npu", session.current.index)
         try:
             return route(*args, **kwargs)
         finally:

@@ -119,7 +119,7 @@ def over(storage: Any, dtype: torch.dtype, shape: Sequence[int], strides: Sequen
 
 def empty(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     if tracing.on:
-        return torch.empty(shape, dtype=dtype, device="meta")
+        return torch.empty(shape, dtype=dtype, device=tracing.on)
     return over(new_storage(math.prod(shape) * dtype.itemsize), dtype, shape)
 
 

@@ -194,7 +194,7 @@ def test_hccl_serves_a_lone_rank():
     assert outputs[0].tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("backend", ["inductor", "npu", "eager", "aot_eager"])
+@pytest.mark.parametrize("backend", ["inductor", "eager", "aot_eager"])
 def test_compile(backend):
     torch.compiler.reset()
     compiled, x = torch.compile(lambda x: x.sin() + 1, backend=backend), torch.randn(4)
@@ -203,6 +203,28 @@ def test_compile(backend):
     else:
         with pytest.raises(NotModelledError, match=backend):
             compiled(x.npu())
+
+
+@pytest.mark.parametrize("backend", ["npu", "npugraph_ex", "torchair"])
+def test_the_vendors_compilers_run_one_traced_graph_for_all_batch_sizes(backend):
+    def layer(x, gamma):
+        return torch_npu.npu_swiglu(torch_npu.npu_rms_norm(x, gamma)[0])
+
+    if backend == "torchair":
+        import torchair
+
+        config = torchair.CompilerConfig()
+        config.debug.run_eagerly = True
+        backend = torchair.get_npu_backend(compiler_config=config)
+    torch.compiler.reset()
+    compiled, gamma = torch.compile(layer, backend=backend, fullgraph=True, dynamic=True), torch.rand(16)
+    with watching() as seen:
+        for rows in 3, 5, 12:
+            x = torch.randn(rows, 16)
+            gate, up = torch.rms_norm(x, [16], gamma, 1e-6).chunk(2, -1)
+            with torch.compiler.set_stance("default" if rows == 3 else "fail_on_recompile"):
+                assert_close(compiled(x.npu(), gamma.npu()), torch.nn.functional.silu(gate) * up)
+    assert list(seen.not_checked) == ["the vendor's graph compiler"]
 
 
 def use_the_device(answers):

@@ -9,6 +9,7 @@ from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch.npu.options import cube_math
 from ascend_sim.frontends.torch.routes.declared import invoke
 from ascend_sim.frontends.torch.routes.gradients import gradient
+from ascend_sim.frontends.torch.routes.random import masked_dropout
 from ascend_sim.frontends.torch.routes.table import custom
 from ascend_sim.frontends.torch.tensors import call, empty
 
@@ -71,7 +72,7 @@ def _softmax_gradient_in_place(self: Tensor, grad_output: Tensor, values: Tensor
 def _dropout(self: Tensor, p: float) -> Any:
     if not 0 < p < 1:
         raise NotModelledError(f"_npu_dropout is modelled for a p between 0 and 1, not {p}")
-    return torch.ops.aten.native_dropout(self, p, True)
+    return masked_dropout(self, p, True)
 
 
 @custom("npu_dropout_backward(Tensor grad_output, Tensor mask, float p) -> Tensor")

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ascend_sim.frontends.torch.error_codes import ErrCode, pta_error
 from ascend_sim.frontends.torch.fallback import with_values
-from ascend_sim.frontends.torch.kernels import find, kernel, library
+from ascend_sim.frontends.torch.kernels import find, kernel, library, register_meta_form
 from ascend_sim.frontends.torch.npu import overflow
 from ascend_sim.frontends.torch.routes.lists import are_alike, call_in_pieces
 from ascend_sim.frontends.torch.routes.table import on_device, route
@@ -93,6 +93,7 @@ def _apply_adam_w_out(*arguments: Any, out: list[Tensor]) -> tuple[Tensor, ...]:
     return tuple(out)
 
 
+register_meta_form(find("npu::npu_apply_adam_w.out"), _apply_adam_w_out)
 library("npu").define(f"npu_apply_adam_w({_ADAM_W}) -> (Tensor, Tensor, Tensor)")
 
 

@@ -46,7 +46,7 @@ def _randperm(n: int, *, generator: torch.Generator | None = None, **outputs: Te
 
 
 @route("native_dropout")
-def _dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+def masked_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     """The mask has one bit for each element, in blocks of 128."""
     if p == 0 or train is False:
         return input.clone(), torch.ones_like(input, dtype=torch.bool)

@@ -45,9 +45,7 @@ class _NpuFxCompiler:
         return self._get_compiled_gm(graph, example_inputs)
 
     def _get_compiled_gm(self, graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
-        session.note(
-            "the vendor's graph compiler", "the traced graph ran as it is, with no fusion or capture"
-        )
+        session.note("the vendor's graph compiler", "the traced graph ran as it is, with no fusion or capture")
         return _CompiledFxGraph(graph)
 
 
