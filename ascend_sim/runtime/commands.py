@@ -19,6 +19,8 @@ class Launch:
     workspace: Pointer | None
     #: Where the back end puts the shapes that kernels set, by slot. They are there once the stream has passed.
     shapes: dict[int, Shape] | None = None
+    #: It only computes a part of a fused exchange, which has the time and the row in the trace.
+    is_inner: bool = False
 
     @property
     def pointers(self) -> Sequence[Pointer]:

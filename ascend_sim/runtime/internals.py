@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ascend_sim.core.dtypes import Array
 from ascend_sim.planning.program import Program
 from ascend_sim.runtime.device import Device
-from ascend_sim.runtime.plan import Plan
+from ascend_sim.runtime.plan import Plan, PlanLauncher
 from ascend_sim.runtime.records import EventState, Pointer, StreamState
 from ascend_sim.runtime.state import DeviceState
 from ascend_sim.runtime.streams import Event, Stream
@@ -16,6 +16,10 @@ from ascend_sim.runtime.tensor import Buffer, Tensor, write_values
 def state_of(device: Device) -> DeviceState:
     """For its `options`, `observers`, `backend`, `system`, `closed`, `drain` and `note_unchecked`."""
     return device._state
+
+
+def launcher_of(device: Device) -> PlanLauncher:
+    return device._launcher
 
 
 def close_device(device: Device, *, clean: bool) -> None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
+from ascend_sim.core.descriptors import TensorSpec
 from ascend_sim.core.dtypes import Array, DType
 from ascend_sim.core.rounding import store, widen
+from ascend_sim.core.soc import Engine
 from ascend_sim.runtime.records import Pointer
 from ascend_sim.timing import Estimate
 
@@ -20,6 +22,15 @@ _REDUCTIONS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.
 _FROM_ROOT = ("broadcast", "scatter", "send", "recv")
 #: Each receiver gets a piece of the source. Otherwise it gets all of it.
 _SPLITTING = ("reduce_scatter", "scatter", "all_to_all")
+
+
+class FusedKernel(NamedTuple):
+    """A kernel that computes and also exchanges, as a trace shows it."""
+
+    type: str
+    engine: Engine
+    inputs: Sequence[TensorSpec | None]
+    outputs: Sequence[TensorSpec | None]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -47,6 +58,7 @@ class Share:
     received: Sequence[int] | None = None
     #: On a timing-only device, the bytes of the source, if the host knows them.
     known: Array | None = None
+    fused: FusedKernel | None = None
 
     @property
     def channel(self) -> str:

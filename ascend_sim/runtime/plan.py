@@ -26,6 +26,8 @@ class PlanLauncher:
         self.lock = device.lock
         self.cache = ProgramCache(device.backend.soc)
         self._vendor_cache = VendorCache()
+        #: While it is set, each launch is an inner one.
+        self.is_fusing = False
 
     @atomic
     def plan(self, name: str, arguments: Sequence[Any], tensors: list[Tensor | None]) -> Program:
@@ -64,7 +66,7 @@ class PlanLauncher:
             program, cached = Program(find_operator(call.name), (), (), (), 0, 0, True, None), False
         if not call.replayed:
             device.backend.planned(cached)
-        if device.tracer.recorders:
+        if device.tracer.recorders and not self.is_fusing:
             call.name = f"{program.operator.name}GetWorkspaceSize"
             device.end(call, "plan")
         return program
@@ -84,11 +86,11 @@ class PlanLauncher:
             if tensor.device._state is not device or pointer[0].kind == "pinned":
                 device_pointer(tensor.buffer, device)
             pointers.append(pointer)
-        command = Launch(call, program, pointers, workspace, {} if program.shaped else None)
+        command = Launch(call, program, pointers, workspace, {} if program.shaped else None, self.is_fusing)
         if command.shapes is not None and device.keeps_upper_bounds:
             command.shapes.update({slot: tensors[slot].shape for slot in program.shaped})
         device.submit(stream, command)
-        if device.tracer.recorders and not call.replayed:
+        if device.tracer.recorders and not (call.replayed or self.is_fusing):
             device.tracer.host_call(call, "operator", device.backend.now_ns, stream.id, None, program.tensors)
         for observer in device.observers:
             observer.launched(call, program)

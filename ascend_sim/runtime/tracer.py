@@ -67,6 +67,13 @@ class Tracer:
     def collective(self, command: Collective, **times: Any) -> None:
         """The task lasts from this rank's arrival. Each of the command's meetings has the last rank's, `start_ns`."""
         share, number = command.shares[0], command.meetings[0].number
+        if (kernel := share.fused) is not None:
+            name, cost = f"{command.call.name}_{kernel.type}_{kernel.type}", share.estimate
+            fields = {"cores": cost.cores, "nbytes": cost.bytes_moved, "flops": cost.flops, "bound": cost.bound}
+            self.task(
+                call=command.call.id, kind="kernel", name=name, trust=cost.trust, **kernel._asdict(), **fields, **times
+            )
+            return
         group, ranks = f"group_name_{share.group}", share.members or sorted(share.ranks)
         if share.members is None:
             group += "_{}_{}".format(*ranks)

@@ -89,6 +89,10 @@ def test_one_process_plays_a_rank_of_1024(tmp_path):
     (scatter,) = calls[calls["type"] == "hcom_reduceScatter_"].itertuples()
     assert (scatter.nbytes, scatter.trust) == (2 * 4096 * 16384 * 4 // 8, "assumed")
     assert 1 < scatter.duration_ns / (scatter.nbytes / 25) < 1.3
+    # Of 16 tokens for 8 experts each, 7 of 8 leave the server.
+    fused = [task for task in load_trace(tmp_path / "out", rank=9).tasks.itertuples() if "MoeDistribute" in task.type]
+    assert [task.type for task in fused] == ["MoeDistributeDispatchV2", "MoeDistributeCombineV2"]
+    assert all(1 < task.duration_ns / (16 * 7 * 7168 * 2 / 25) < 2.5 for task in fused)
 
 
 @pytest.mark.parametrize(

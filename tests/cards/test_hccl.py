@@ -71,7 +71,7 @@ def four_ranks(tmp_path_factory):
     return folder, verdict
 
 
-@pytest.mark.parametrize("case", cases_of("calls.py") + cases_of("training.py"))
+@pytest.mark.parametrize("case", cases_of("calls.py") + cases_of("fused.py") + cases_of("training.py"))
 def test_four_ranks_agree_with_the_cpu(four_ranks, case):
     assert results_in(four_ranks[0], case) == [None] * 4
 

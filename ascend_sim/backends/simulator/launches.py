@@ -63,6 +63,8 @@ class Launches:
                 for planned in program.steps:
                     _mark_leading_elements(launch, planned, footprint.blocks)
 
+        if command.is_inner and footprint is not None:
+            return [QueuedTask(None, self._inner_ended, (launch, step), 0) for step in ready.steps]
         tasks, host_ns = [], self._host.execute_ns + self._host.launch_ns
         finish = self._kernel_ended if footprint is not None else self._kernel_faulted
         for step in ready.steps:
@@ -117,6 +119,10 @@ class Launches:
         if self._tracer.recorders:
             self._tracer.step(launch.call, ready.step, **task.times, **cost_fields(ready.estimate))
         if launch.blocks is not None:
+            self._effects.due.append((self._compute, task))
+
+    def _inner_ended(self, task: QueuedTask) -> None:
+        if task.payload[0].blocks is not None:
             self._effects.due.append((self._compute, task))
 
     def _kernel_faulted(self, task: QueuedTask) -> None:

@@ -1,4 +1,4 @@
 import importlib
 
-for name in "calls", "training", "bugs":
+for name in "calls", "fused", "training", "bugs":
     importlib.import_module(name)

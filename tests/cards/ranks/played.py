@@ -41,6 +41,11 @@ fully_shard(model, mesh=mesh["data"])
 model(torch.ones(512, 4096, device="npu")).sum().backward()
 seen["gradient"] = list(model[0].weight.grad.to_local().shape)
 nn.parallel.DistributedDataParallel(small)(torch.ones(2, 8, device="npu")).sum().backward()
+
+experts = dist.new_group(range(64))._get_backend(torch.device("npu")).get_hccl_comm_name(9), 64, 9, 256
+x, ids = torch.ones(16, 7168, device="npu").half(), torch.ones(16, 8, dtype=torch.int32, device="npu")
+rows, _, notes, _, ends, *_ = torch.ops.npu.npu_moe_distribute_dispatch_v2(x, ids, *experts)
+torch.ops.npu.npu_moe_distribute_combine_v2(rows, ids, notes, ends, ids.float(), *experts)
 links = (os.readlink(file) for file in list(Path("/proc/self/fd").glob("*")) if file.exists())
 seen["sockets"] = sum(link.startswith("socket:") for link in links)
 dist.destroy_process_group()

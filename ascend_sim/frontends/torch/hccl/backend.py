@@ -69,6 +69,11 @@ def group_behind(process_group: Any) -> HcclGroup:
     return _groups[process_group.group_name]
 
 
+def group_named(name: str) -> HcclGroup | None:
+    """By what `get_hccl_comm_name` gives."""
+    return next((group for key, group in _groups.items() if name == f"group_name_{key}"), None)
+
+
 def reduce_operation(op: Any) -> ReduceOperation:
     name = _OPERATION_NAMES[compat.reduce_op_number(op)]
     if name != "PREMUL_SUM":

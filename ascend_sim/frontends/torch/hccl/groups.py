@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -26,10 +26,11 @@ from ascend_sim.runtime.internals import pointer_of, state_of, stream_state
 from ascend_sim.runtime.meetings import AlikePeers, Meeting, Share
 from ascend_sim.runtime.records import Pointer
 from ascend_sim.runtime.streams import Stream
+from ascend_sim.timing.host import HostCosts
 
 #: Each communicator has one buffer of this many MiB for sending, and one for receiving.
 _GROUP_BUFFER_MIB, _PAIR_BUFFER_MIB = 200, 20
-_KINDS = {
+KINDS = {
     "HcclAllReduce": "all_reduce",
     "HcclReduce": "reduce",
     "HcclBroadcast": "broadcast",
@@ -103,6 +104,11 @@ class HcclGroup:
         self._peers = world.peers if self.size > 1 else AlikePeers()
         world.connect(name, self.ranks)
 
+    @property
+    def buffer_mib(self) -> int:
+        configured: int | None = getattr(self.options, "hccl_config", {}).get("hccl_buffer_size")
+        return configured or _buffer_mib("HCCL_BUFFSIZE", _GROUP_BUFFER_MIB, 1)
+
     def communicator(self, peer: int | None = None) -> _Communicator:
         """Made on first use. With a peer, it is the one for their sends outside a batch."""
         device = session.device
@@ -110,8 +116,7 @@ class HcclGroup:
         pair_mib = 0 if peer is None else _buffer_mib("P2P_HCCL_BUFFSIZE", _PAIR_BUFFER_MIB, 0)
         key = device, peer if pair_mib else None
         if key not in self._communicators:
-            configured = getattr(self.options, "hccl_config", {}).get("hccl_buffer_size")
-            mib = pair_mib or configured or _buffer_mib("HCCL_BUFFSIZE", _GROUP_BUFFER_MIB, 1)
+            mib = pair_mib or self.buffer_mib
             buffers = self._reserve(2 * mib * MIB) if self.size > 1 else None
             pool = stream_pool.pool_of(device)
             stream = pool.with_id(pool.deal(stream_pool.NORMAL))
@@ -174,6 +179,14 @@ class HcclGroup:
             if session.timing_only and target is not None:
                 self._follow_shadow(meeting, target)
 
+    def call_in_kernel(self, entry_point: str, name: str, source: Tensor, target: Tensor, **details: Any) -> None:
+        """On the current stream. `details` are fields of the Share."""
+        self._current = self.communicator()
+        share, device = replace(self._share(name, self.ranks, source, target, None, {}), **details), session.device
+        host = HostCosts()
+        stream = stream_state(device.current_stream)
+        state_of(device).submit_collective(stream, entry_point, [share], self._peers, host.execute_ns + host.launch_ns)
+
     def exchange(self, messages: Sequence[Message], work: HcclWork, *, as_batch: bool) -> None:
         """Inside `working`. None of the messages waits for another."""
         own = {
@@ -205,7 +218,7 @@ class HcclGroup:
         root: int | None,
         details: dict[str, Any],
     ) -> Share:
-        kind, tensor = _KINDS[name], next(each for each in (source, target) if each is not None)
+        kind, tensor = KINDS[name], next(each for each in (source, target) if each is not None)
         dtype = U8 if tensor.dtype == torch.bool else device_dtype(tensor.dtype)
         pointers = _pointer(source, kind), _pointer(target, kind)
         sizes = [pointer.room for pointer in pointers if pointer is not None]

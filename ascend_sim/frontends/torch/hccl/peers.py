@@ -75,7 +75,7 @@ class StorePeers:
         self._latest = arrival = Arrival(
             time_ns=meeting.arrival_ns,
             duration_ns=share.estimate.duration_ns,
-            kind="barrier" if share.is_barrier else share.kind,
+            kind="barrier" if share.is_barrier else share.fused.type if share.fused else share.kind,
             dtype=str(share.dtype),
             count=share.count,
             reduction=share.reduction,

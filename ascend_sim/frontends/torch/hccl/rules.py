@@ -32,7 +32,7 @@ _MISSING: PerArch[Set[str]] = PerArch(
     dav_2002={"HcclBroadcast", "HcclReduce", "HcclScatter", "HcclSend", "HcclRecv", "HcclBatchSendRecv"},
 )
 #: Of the two families with one architecture, this one cannot reduce uneven pieces of int64.
-_A2_FAMILY = "Ascend910B"
+A2_FAMILY = "Ascend910B"
 
 
 def has_call(soc: Soc, name: str) -> bool:
@@ -45,7 +45,7 @@ def refusal(soc: Soc, name: str, dtype: DType, reduction: str | None) -> str | N
         return "HCCL does not have this call on this SoC"
     is_uneven = name == "HcclReduceScatterV"
     dtypes = (_REDUCED_UNEVENLY if is_uneven else _REDUCED if reduction else _MOVED)[soc.arch]
-    if is_uneven and soc.family == _A2_FAMILY:
+    if is_uneven and soc.family == A2_FAMILY:
         dtypes = dtypes - {I64}
     if dtype not in dtypes:
         return f"Unsupported data type {dtype}; it takes {', '.join(sorted(map(str, dtypes)))}"
