@@ -102,7 +102,7 @@ class Engines:
             estimate = self.costs.copy(step.outputs[0].nbytes, "d2d")
         else:
             estimate = self.costs.estimate(step.work)
-        read = {place_of(x).slot for x in step.inputs if x is not None}
+        read = {place_of(x).slot for at, x in enumerate(step.inputs) if x is not None and at not in step.kernel.ignores}
         writes_all = audit is None and not (step.kernel.writes_part_of or step.kernel.sets_shapes)
         operands = [_locate(x, overwritten=writes_all and place_of(x).slot not in read) for x in step.outputs]
         # An ignored input is given as an array of its shape that touches no memory.

@@ -2,7 +2,9 @@
 
 import contextlib
 import pickle
+import resource
 
+import psutil
 import pytest
 import torch
 
@@ -139,3 +141,11 @@ def test_raw_memory():
     assert torch.npu.memory_allocated() == 0
     with pytest.raises(RuntimeError, match="invalid device pointer"):
         torch.npu.caching_allocator_delete(address)
+
+
+def test_a_large_tensor_of_zeros_costs_the_host_only_what_is_written():
+    before = psutil.Process().memory_info().rss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    cache = torch.zeros(3 << 30, dtype=torch.int8, device="npu")
+    cache[5:7] = 1
+    assert (cache[4:8].tolist(), cache[-1].item()) == ([0, 1, 1, 0], 0)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 < max(before) + (1 << 29)
