@@ -4,7 +4,7 @@ import sys
 from types import CodeType, FrameType
 
 #: Packages whose frames are never the user's.
-_LIBRARIES = frozenset({"ascend_sim", "ascend_ops", "torch", "contextlib", "typing_extensions"})
+_LIBRARIES = frozenset({"ascend_sim", "ascend_ops", "torch", "triton", "contextlib", "typing_extensions"})
 
 #: Cheap to take on every launch; `describe` turns it into text only when something is reported.
 CallSite = tuple[CodeType, int] | None

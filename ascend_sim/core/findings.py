@@ -20,6 +20,7 @@ DEFAULT_SEVERITY: dict[str, Severity] = {
     "mismatch": "error",
     "uninitialized": "warning",
     "leak": "warning",
+    "ub-overflow": "warning",
     "overflow": "silent",
 }
 

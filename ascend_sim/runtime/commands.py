@@ -1,14 +1,15 @@
 """What a device can be told to do, as values. A graph is a list of commands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from ascend_sim.core.descriptors import Shape, TensorSpec
-from ascend_sim.core.dtypes import Array
+from ascend_sim.core.dtypes import Array, DType
 from ascend_sim.planning.program import Program
 from ascend_sim.runtime.meetings import Meeting, Peers, Share
 from ascend_sim.runtime.records import Allocation, EventState, HostCall, Pointer
+from ascend_sim.timing.work import Work
 
 
 @dataclass(slots=True)
@@ -27,6 +28,33 @@ class Launch:
         if not self.program.steps:
             return ()
         return self.tensors if self.workspace is None else [*self.tensors, self.workspace]
+
+
+class KernelMemory(Protocol):
+    """Device memory, as an interpreted kernel sees it. `line` is the `file:line` in the kernel.
+
+    `slot` is the argument that the addresses were derived from, or None if they were made from integers.
+    """
+
+    def load(self, slot: int | None, addresses: Array, dtype: DType, line: str) -> Array: ...
+    def store(self, slot: int | None, addresses: Array, values: Array, line: str) -> None: ...
+    def report(self, kind: str, problem: str, fix: str, line: str) -> None:
+        """A finding. If it is an error, the kernel ends here."""
+
+
+@dataclass(slots=True)
+class InterpretedLaunch:
+    """A kernel that computes its own addresses, so that what it touches is known only once it has run."""
+
+    call: HostCall
+    pointers: Sequence[Pointer]  #: by slot
+    tensors: Sequence[tuple[str, TensorSpec]]  #: by slot, each with its argument's name
+    #: The slots that the trace lists as outputs.
+    outputs: Collection[int]
+    work: Work
+    run: Callable[[KernelMemory], None]
+    #: The device's live allocations, which an address in a tensor may lead to.
+    reachable: Collection[Allocation]
 
 
 @dataclass(slots=True)
@@ -121,7 +149,7 @@ class Free:
 
 
 #: What a stream takes. Each has the `pointers` that must stay alive until the stream has passed it.
-Command: TypeAlias = Launch | Copy | Fill | Collective | EventCommand
+Command: TypeAlias = Launch | InterpretedLaunch | Copy | Fill | Collective | EventCommand
 #: What the host does at once, ordered against no stream.
 HostCommand: TypeAlias = Copy | Fill | Read | Write | Free
 

@@ -54,6 +54,11 @@ def test_memory_and_streams():
     check("memory", "streams")
 
 
+def test_triton_kernels():
+    need("torch", "triton")
+    check("triton_kernels")
+
+
 def test_interrupts():
     need("torch")
     check("interrupts")

@@ -24,6 +24,7 @@ from ascend_sim.runtime.commands import (
     EventCommand,
     Free,
     HostCommand,
+    InterpretedLaunch,
     Launch,
     Read,
     Write,
@@ -92,6 +93,8 @@ class Card:
             self._streams.submit(stream, command)
         elif isinstance(command, Collective):
             raise NotModelledError("the hardware back end has no collectives")
+        elif isinstance(command, InterpretedLaunch):
+            raise NotModelledError("the hardware back end cannot run a Triton kernel; use triton-ascend on a card")
         else:
             self._copies.transfer(command, stream)
 

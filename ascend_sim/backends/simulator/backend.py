@@ -7,6 +7,7 @@ from ascend_sim.backends.simulator.collectives import Collectives
 from ascend_sim.backends.simulator.copies import Copies
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.events import Events, time_stamp_ns
+from ascend_sim.backends.simulator.interpreted import InterpretedLaunches
 from ascend_sim.backends.simulator.kernels import Engines
 from ascend_sim.backends.simulator.launches import Launches
 from ascend_sim.backends.simulator.ordering import HOST, Ordering, StreamOrder
@@ -17,7 +18,19 @@ from ascend_sim.backends.simulator.streams import Streams
 from ascend_sim.core.dtypes import Array
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.core.soc import Soc
-from ascend_sim.runtime.commands import Collective, Command, Copy, Fill, Free, HostCommand, Launch, Record, Reset, Wait
+from ascend_sim.runtime.commands import (
+    Collective,
+    Command,
+    Copy,
+    Fill,
+    Free,
+    HostCommand,
+    InterpretedLaunch,
+    Launch,
+    Record,
+    Reset,
+    Wait,
+)
 from ascend_sim.runtime.options import Options
 from ascend_sim.runtime.records import Allocation, EventState, HostCall
 from ascend_sim.runtime.reporter import Reporter
@@ -70,6 +83,9 @@ class Simulator:
         #: For each kind of command: checks and prices it, and gives its tasks. Nothing is queued until that has passed.
         self._tasks_of: dict[type, Callable[[Any, SimulatedStream], list[QueuedTask]]] = {
             Launch: self._launches.tasks,
+            InterpretedLaunch: InterpretedLaunches(
+                engines, self._sanitizer, self._effects, self.reporter, tracer, options.values
+            ).tasks,
             Copy: self._copy_tasks,
             Fill: self._copies.tasks,
             Collective: Collectives(system, self._sanitizer, tracer, options.values).tasks,

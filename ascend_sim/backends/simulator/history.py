@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TypeVar
 
 from ascend_sim.backends.simulator.accesses import Access
@@ -49,6 +49,10 @@ class History:
     @property
     def last(self) -> Seen:
         return next(reversed(self._latest.values()))
+
+    def after(self, known_ticket: int) -> Iterator[Seen]:
+        """Newest first."""
+        return takewhile(lambda seen: seen[0] > known_ticket, reversed(self._latest.values()))
 
     def add(self, seen: Seen) -> None:
         key, latest = (seen[2].key, seen[3]), self._latest

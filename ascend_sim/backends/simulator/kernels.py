@@ -21,6 +21,7 @@ from ascend_sim.planning.steps import Step
 from ascend_sim.runtime.cards import card_behind
 from ascend_sim.runtime.records import HostCall, Pointer
 from ascend_sim.timing import CostModel, Estimate
+from ascend_sim.timing.work import Work
 
 #: The workspace follows the call's tensors in its lists of pointers and blocks.
 WORKSPACE_SLOT = -1
@@ -87,6 +88,10 @@ class Engines:
 
         estimate = fabric_of(self._soc, self._fabric).copy(nbytes, card_behind(source), card_behind(target))
         return estimate, self._demand(self._links.setdefault((source, target), Unit(1)), estimate)
+
+    def kernel(self, work: Work) -> tuple[Estimate, EngineDemand]:
+        estimate = self.costs.estimate(work)
+        return estimate, self._demand(self._units[work.engine or self._soc.vector_engine], estimate)
 
     def prepare(self, program: Program) -> ReadyProgram:
         accesses = accesses_of(program)

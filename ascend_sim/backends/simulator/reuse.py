@@ -17,16 +17,20 @@ class Clash(NamedTuple):
     seen: Seen
 
 
+def known_to_heir(former: Allocation, stream: int, clock: Clock) -> int:
+    """The stream's last ticket that comes before a use, at `clock`, of the former owner's bytes."""
+    awaited: Any = former.awaited  # the pool has waited for these streams, and so for all that they had waited for
+    return max([clock.get(stream, 0), *(waited.order.clock.get(stream, 0) for waited in awaited)])
+
+
 def first_clash(
     allocation: Allocation, write: Access, base: int, stream: int, clock: Clock, ordering: Ordering
 ) -> Clash | None:
     for former in allocation.former:
-        awaited: Any = former.awaited
         for other, history in former.history.items():
             if other == stream or other not in ordering.relevant:
                 continue
-            # The pool has waited for these streams, and so for all that they had waited for.
-            known = max([clock.get(other, 0), *(waited.order.clock.get(other, 0) for waited in awaited)])
+            known = known_to_heir(former, other, clock)
             if seen := history.conflict(write, base + allocation.address - former.address, known):
                 return Clash(former, other, seen)
     return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ascend_sim.backends.simulator.accesses import Access, Endangered
+from ascend_sim.backends.simulator.hindsight import Hindsight, origin
 from ascend_sim.backends.simulator.history import History, Seen
 from ascend_sim.backends.simulator.ordering import HOST, Clock, Ordering, StreamOrder
 from ascend_sim.backends.simulator.regions import coincide, overlap
@@ -35,6 +36,14 @@ class Block(Storage):
         return block
 
 
+def block_of(allocation: Allocation) -> Block:
+    if allocation.handle is None:
+        allocation.handle = Block(allocation.nbytes)
+        allocation.history = allocation.handle.history
+    block: Block = allocation.handle
+    return block
+
+
 @dataclass(slots=True)
 class Footprint:
     """The memory that one call touches, from a stream or the host. An access's slot indexes both lists."""
@@ -55,10 +64,6 @@ def _doing(call: HostCall, access: Access, stream: int) -> str:
     return f"{call.name}{kernel} on {_who(stream)} {'writes' if access.writes else 'reads'} {access.what}"
 
 
-def _origin(allocation: Allocation) -> str:
-    return f"the {allocation.nbytes}-byte buffer from {describe(allocation.site)}"
-
-
 def _shared_bytes(a: Layout, a_base: int, b: Layout, b_base: int) -> str:
     return f"bytes [{max(a_base + a.low, b_base + b.low)}, {min(a_base + a.high, b_base + b.high)})"
 
@@ -68,6 +73,7 @@ class Sanitizer:
         self.ordering = ordering
         self._reporter = reporter
         self._enabled = enabled
+        self.hindsight = Hindsight(reporter, ordering, enabled)
 
     def locate(
         self, call: HostCall, accesses: Sequence[Access], pointers: Sequence[Pointer], stream: int
@@ -81,7 +87,7 @@ class Sanitizer:
                 self._reporter.report(
                     "use-after-free",
                     call,
-                    f"{_doing(call, access, stream)} in {_origin(allocation)}, "
+                    f"{_doing(call, access, stream)} in {origin(allocation)}, "
                     f"which was freed at {describe(allocation.freed.site)}",
                     "free the buffer after its last use",
                     kernel=access.kernel,
@@ -91,10 +97,7 @@ class Sanitizer:
                 self._report_out_of_bounds(call, access, pointers[access.slot], stream)
                 if base + layout.low < 0 or base + layout.high > allocation.nbytes:  # a card knows nothing of parts
                     return None
-            if allocation.handle is None:
-                allocation.handle = Block(allocation.nbytes)
-                allocation.history = allocation.handle.history
-            blocks[access.slot] = allocation.handle
+            blocks[access.slot] = allocation.handle or block_of(allocation)
             if access.endangers and blocks.count(allocation.handle) > 1:
                 for endangered in access.endangers:
                     self._check_overlap(call, access, endangered, pointers)
@@ -103,7 +106,7 @@ class Sanitizer:
     def _report_out_of_bounds(self, call: HostCall, access: Access, pointer: Pointer, stream: int) -> None:
         allocation, base, room = pointer
         low, high = base + access.layout.low, base + access.layout.high
-        message = f"{_doing(call, access, stream)}: bytes [{low}, {high}) of {_origin(allocation)}"
+        message = f"{_doing(call, access, stream)}: bytes [{low}, {high}) of {origin(allocation)}"
         if low >= 0 and high <= allocation.nbytes:
             message += f", of which it was given only [{base}, {base + room})"
         fix = "correct the shape, strides or offset"
@@ -126,7 +129,7 @@ class Sanitizer:
             "overlap",
             call,
             f"{call.name} (kernel {writer}) writes {write.what} over {read.what}, which kernel {reader} has "
-            f"yet to read: {_shared_bytes(*views)} of {_origin(allocation)}",
+            f"yet to read: {_shared_bytes(*views)} of {origin(allocation)}",
             "clone the input first, or give the output memory of its own",
             kernel=writer,
             at_most_warn=in_place,  # a kernel that holds all of it at once does no harm, and its tiling is unknown
@@ -144,7 +147,7 @@ class Sanitizer:
                     "workspace",
                     call,
                     f"{_doing(call, access, footprint.stream)}, which overlaps its workspace: "
-                    f"bytes [{base}, {base + workspace.layout.high}) of {_origin(allocation)}",
+                    f"bytes [{base}, {base + workspace.layout.high}) of {origin(allocation)}",
                     "give the workspace bytes of its own",
                     kernel=access.kernel,
                 )
@@ -172,6 +175,8 @@ class Sanitizer:
 
     def _check(self, footprint: Footprint, clock: Clock, late: bool) -> None:
         call, accesses, blocks = footprint.call, footprint.accesses, footprint.blocks
+        if self.hindsight.kernels:
+            self.hindsight.meet(call, footprint.stream, accesses, footprint.pointers, clock, late)
         if len(self.ordering.relevant) > 2:  # the host and one stream cannot meet in reused memory
             self._check_reuse(footprint, clock, late)
         for access in accesses:
@@ -183,7 +188,19 @@ class Sanitizer:
                     seen = history.conflict(access, footprint.pointers[access.slot][1], clock.get(other, 0))
                     if seen is not None:
                         self._report_race(footprint, access, other, seen, late)
-        for access in accesses:
+        if self.hindsight.backlog:
+            self.hindsight.backlog.append(partial(self._track_written_late, footprint))
+        else:
+            self._check_written(footprint, late)
+            self._mark_written(footprint)
+
+    def _track_written_late(self, footprint: Footprint) -> None:
+        self._check_written(footprint, True)
+        self._mark_written(footprint)
+
+    def _check_written(self, footprint: Footprint, late: bool) -> None:
+        call, blocks = footprint.call, footprint.blocks
+        for access in footprint.accesses:
             block = blocks[access.slot]
             if access.computed_by and block is not None and block.written.known is not True:
                 allocation, base, _ = footprint.pointers[access.slot]
@@ -193,7 +210,7 @@ class Sanitizer:
                         "uninitialized",
                         call,
                         f"{call.name} (kernel {access.computed_by}) computes on {access.what}, "
-                        f"but byte {gap} of {_origin(allocation)} was never written",
+                        f"but byte {gap} of {origin(allocation)} was never written",
                         "write the tensor before using it; empty and malloc leave memory undefined",
                         kernel=access.computed_by,
                         late=late,
@@ -222,7 +239,7 @@ class Sanitizer:
             "race",
             footprint.call,
             f"{_doing(footprint.call, access, footprint.stream)} in memory that the allocator has reused: "
-            f"{_origin(former)} was dropped, but {_doing(other_call, earlier, other)} in it at "
+            f"{origin(former)} was dropped, but {_doing(other_call, earlier, other)} in it at "
             f"{describe(other_call.site)}, with no order between them",
             fix,
             kernel=access.kernel,
@@ -245,14 +262,14 @@ class Sanitizer:
             call,
             f"{_doing(call, access, stream)}, and {_doing(other_call, earlier, other)} at "
             f"{describe(other_call.site)}, with no order between them: "
-            f"{_shared_bytes(access.layout, base, earlier.layout, other_base)} of {_origin(allocation)}",
+            f"{_shared_bytes(access.layout, base, earlier.layout, other_base)} of {origin(allocation)}",
             f"give each stream its own workspace, or {fix}" if shared_workspace else fix,
             kernel=access.kernel,
             late=late,
         )
 
-    def _remember(self, footprint: Footprint, ticket: int) -> None:
-        call, stream, pointers, blocks = footprint.call, footprint.stream, footprint.pointers, footprint.blocks
+    def _mark_written(self, footprint: Footprint) -> None:
+        pointers, blocks = footprint.pointers, footprint.blocks
         for access in footprint.accesses:
             block = blocks[access.slot]
             if block is None:
@@ -263,8 +280,14 @@ class Sanitizer:
                 block.written.copy_from(access.layout, base, source.written, origin.layout, pointers[origin.slot][1])
             elif access.writes and not (access.is_workspace or access.is_upper_bound):
                 block.written.mark(access.layout, base)
-            if not ticket:
+
+    def _remember(self, footprint: Footprint, ticket: int) -> None:
+        call, stream, pointers, blocks = footprint.call, footprint.stream, footprint.pointers, footprint.blocks
+        for access in footprint.accesses if ticket else ():
+            block = blocks[access.slot]
+            if block is None:
                 continue
+            base = pointers[access.slot][1]
             history = block.history.get(stream)
             if history is None:
                 if block.history:
@@ -290,7 +313,7 @@ class Sanitizer:
         self._reporter.report(
             "use-after-free",
             call,
-            f"{_origin(allocation)} is freed, but the host has not waited for stream {stream}, where {use}",
+            f"{origin(allocation)} is freed, but the host has not waited for stream {stream}, where {use}",
             f"synchronise {' and '.join(map(_who, busy))} first, "
             "or just drop the buffer, which releases it in stream order",
             kernel=kernel,

@@ -48,6 +48,13 @@ class Written:
         starts = self._in_no_layer(starts, length)
         self._add(ByteSet().union(starts, starts + length))
 
+    def mark_bytes(self, written: ByteSet) -> None:
+        if self.known is not True:
+            self._add(written)
+
+    def missing(self, wanted: ByteSet) -> ByteSet:
+        return wanted.without(self._within(int(wanted.starts[0]), int(wanted.ends[-1])), self.nbytes)
+
     def copy_from(self, layout: Layout, base: int, source: "Written", source_layout: Layout, source_base: int) -> None:
         """After a copy, the target is unwritten wherever the source was."""
         holes = None

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ascend_sim.frontends.torch.starting import register
+from ascend_sim.frontends.triton.hook import adapt_triton_when_imported
 from ascend_sim.watching.process import this_process
 
 _NAME = "torch_npu"
@@ -63,6 +64,7 @@ def stand_in_for_torch_npu() -> None:
         )
     if STAND_IN not in sys.meta_path:
         sys.meta_path.insert(0, STAND_IN)
+    adapt_triton_when_imported()
 
 
 def autoload() -> None:

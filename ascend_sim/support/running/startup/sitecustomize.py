@@ -1,6 +1,6 @@
 """`ascend-sim run` puts this first on the path of every Python under it, of any version or environment.
 
-So it uses old syntax, and imports nothing until the program looks for torch, torch_npu or installed packages.
+So it uses old syntax, and imports nothing until the program looks for torch, torch_npu, triton or installed packages.
 """
 
 import os
@@ -34,6 +34,10 @@ class _First:
 
     def find_spec(self, name, path=None, target=None):
         package = name.partition(".")[0]
+        if name == "triton" and self._stand_in():
+            from ascend_sim.frontends.triton.hook import FINDER
+
+            return FINDER.find_spec(name, path)
         if name != "torch" and package != "torch_npu":
             return None
         stand_in = self._stand_in()

@@ -1,0 +1,1 @@
+"""Triton kernels on "npu" tensors: upstream Triton's interpreter, with what triton-ascend adds."""
