@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias
 from ascend_sim.core.descriptors import Shape, TensorSpec
 from ascend_sim.core.dtypes import Array, DType
 from ascend_sim.planning.program import Program
+from ascend_sim.runtime.device_code import RunCode
 from ascend_sim.runtime.meetings import Meeting, Peers, Share
 from ascend_sim.runtime.records import Allocation, EventState, HostCall, Pointer
 from ascend_sim.timing.work import Work
@@ -149,7 +150,7 @@ class Free:
 
 
 #: What a stream takes. Each has the `pointers` that must stay alive until the stream has passed it.
-Command: TypeAlias = Launch | InterpretedLaunch | Copy | Fill | Collective | EventCommand
+Command: TypeAlias = Launch | InterpretedLaunch | RunCode | Copy | Fill | Collective | EventCommand
 #: What the host does at once, ordered against no stream.
 HostCommand: TypeAlias = Copy | Fill | Read | Write | Free
 

@@ -87,6 +87,11 @@ def stream_state(stream: Stream) -> StreamState:
     return stream._state
 
 
+def usable_stream(device: Device, stream: Stream | None) -> StreamState:
+    """None is the calling thread's current stream."""
+    return device._usable(stream)
+
+
 def event_state(event: Event) -> EventState:
     return event._state
 

@@ -10,6 +10,7 @@ from ascend_sim.core.callsite import call_site, describe
 from ascend_sim.core.errors import AclError, Status
 from ascend_sim.runtime.backend import Backend
 from ascend_sim.runtime.commands import Collective, Command, Free, Record, Reset, Wait
+from ascend_sim.runtime.device_code import CodeRun, RunCode
 from ascend_sim.runtime.interrupts import atomic
 from ascend_sim.runtime.meetings import Meeting, Peers, Share
 from ascend_sim.runtime.memory import Memory, MemoryUse
@@ -240,6 +241,12 @@ class DeviceState:
     def drain(self) -> None:
         if not self.closed:
             self.backend.drain()
+
+    @atomic
+    def submit_code(self, stream: StreamState, name: str, run: Callable[..., CodeRun]) -> None:
+        command = RunCode(self.begin(name), run)
+        self.submit(stream, command)
+        self.end(command.call, "launch", stream)
 
     # Collectives
 

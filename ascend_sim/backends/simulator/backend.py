@@ -5,6 +5,7 @@ from typing import Any
 
 from ascend_sim.backends.simulator.collectives import Collectives
 from ascend_sim.backends.simulator.copies import Copies
+from ascend_sim.backends.simulator.device_code import CodeLaunches
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.events import Events, time_stamp_ns
 from ascend_sim.backends.simulator.interpreted import InterpretedLaunches
@@ -31,6 +32,7 @@ from ascend_sim.runtime.commands import (
     Reset,
     Wait,
 )
+from ascend_sim.runtime.device_code import RunCode
 from ascend_sim.runtime.options import Options
 from ascend_sim.runtime.records import Allocation, EventState, HostCall
 from ascend_sim.runtime.reporter import Reporter
@@ -86,6 +88,7 @@ class Simulator:
             InterpretedLaunch: InterpretedLaunches(
                 engines, self._sanitizer, self._effects, self.reporter, tracer, options.values
             ).tasks,
+            RunCode: CodeLaunches(system, engines, self._sanitizer, self.reporter, tracer, options).tasks,
             Copy: self._copy_tasks,
             Fill: self._copies.tasks,
             Collective: Collectives(system, self._sanitizer, tracer, options.values).tasks,

@@ -121,6 +121,9 @@ class Engines:
         compute = functools.partial(step.compute, **step.attributes) if step.attributes else step.compute
         return ReadyStep(step, compute, estimate, demand, operands[::-1], audit)
 
+    def demand_of(self, engine: Engine, estimate: Estimate) -> EngineDemand:
+        return self._demand(self._units[engine], estimate)
+
     def _demand(self, unit: Unit, estimate: Estimate) -> EngineDemand:
         cores = {unit: estimate.cores}
         if estimate.cube_cores and estimate.vector_cores:

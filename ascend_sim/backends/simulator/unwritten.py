@@ -3,6 +3,8 @@
 import math
 from typing import Literal
 
+import numpy as np
+
 from ascend_sim.backends.simulator.regions import MAX_RUNS, ByteSet, element_starts, runs, runs_or_extent
 from ascend_sim.backends.simulator.storage import Layout
 from ascend_sim.core.dtypes import Array
@@ -54,6 +56,10 @@ class Written:
 
     def missing(self, wanted: ByteSet) -> ByteSet:
         return wanted.without(self._within(int(wanted.starts[0]), int(wanted.ends[-1])), self.nbytes)
+
+    def as_rows(self) -> Array:
+        written = self._within(0, self.nbytes)
+        return np.stack([written.starts, written.ends], axis=1)
 
     def copy_from(self, layout: Layout, base: int, source: "Written", source_layout: Layout, source_base: int) -> None:
         """After a copy, the target is unwritten wherever the source was."""

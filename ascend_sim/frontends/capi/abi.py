@@ -63,6 +63,12 @@ RUNTIME = called.RUNTIME | parse_prototypes("""
     aclError aclrtMallocAlign32(void** address, size_t size, aclrtMemMallocPolicy policy);
 """)
 
+#: What programs from bisheng call. The headers of Ascend C declare them.
+ASCEND_C = parse_prototypes("""
+    aclError ascendSimLaunchKernel(void* kernel, void* arguments, uint32_t blocks, aclrtStream stream);
+    uint64_t ascendSimSocFigure(const char* name);
+""")
+
 BASE = called.BASE | parse_prototypes("""
     aclnnStatus aclnnInit(const char* configPath);
     aclnnStatus aclnnFinalize();

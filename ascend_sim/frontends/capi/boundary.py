@@ -15,13 +15,22 @@ from ascend_sim.backends.cann.abi import STAND_IN_MARKER, Prototype, StandInStat
 from ascend_sim.core.callsite import call_site, describe
 from ascend_sim.core.errors import AclError, NotModelledError, SanitizerError, SanitizerWarning
 from ascend_sim.core.findings import Finding
-from ascend_sim.frontends.capi import abi, callers, devices, executors, memory, peers, streams  # noqa: F401  (they fill EXPORTS)
+from ascend_sim.frontends.capi import (  # noqa: F401  (they fill EXPORTS)
+    abi,
+    callers,
+    devices,
+    executors,
+    kernels,
+    memory,
+    peers,
+    streams,
+)
 from ascend_sim.frontends.capi.session import StandInDevice, fail_the_run, say
 from ascend_sim.frontends.capi.state import EXPORTS, State
 from ascend_sim.planning.registry import known_operator
 
 _EXIT = Prototype("exit", "aclError", (), ())
-_PROTOTYPES = abi.RUNTIME | abi.BASE | {prototype.name: prototype for prototype in (STAND_IN_MARKER, _EXIT)}
+_PROTOTYPES = abi.RUNTIME | abi.BASE | abi.ASCEND_C | {each.name: each for each in (STAND_IN_MARKER, _EXIT)}
 #: The slots before the arguments: result, return address and thread.
 _Header = ctypes.c_uint64 * 3
 #: What the sanitizer advises in Python's terms, in C's.

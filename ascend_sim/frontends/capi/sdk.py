@@ -14,6 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ascend_sim.core.files import new_folder, require_room_for_folder
+from ascend_sim.frontends.ascendc.toolkit import EMPTY_LIBRARIES, lay_out_compiler
 from ascend_sim.frontends.capi import abi, sources
 from ascend_sim.planning.declaration import Operator
 from ascend_sim.planning.own_operators import load_operators
@@ -39,12 +40,14 @@ export LD_LIBRARY_PATH="$ASCEND_HOME_PATH/lib64${{LD_LIBRARY_PATH:+:$LD_LIBRARY_
 export LIBRARY_PATH="$ASCEND_HOME_PATH/lib64${{LIBRARY_PATH:+:$LIBRARY_PATH}}"
 export CPATH="$ASCEND_HOME_PATH/include/aclnn:$ASCEND_HOME_PATH/include/aclnnop${{CPATH:+:$CPATH}}"
 export CPATH="$ASCEND_HOME_PATH/include:$CPATH"
+export PATH="$ASCEND_HOME_PATH/bin:$PATH"
+export CMAKE_PREFIX_PATH="$ASCEND_HOME_PATH${{CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}}"
 """
 
 _BOOTSTRAP = """\
 import os, sys
 if embedded:
-    sys.path += [path for path in map(os.fsdecode, {paths!r}) if path not in sys.path]
+    sys.path[:0] = [path for path in map(os.fsdecode, {paths!r}) if path not in sys.path]
     from ascend_sim.planning.own_operators import load_operators
     for source in {own!r}:
         load_operators(os.fsdecode(source))
@@ -81,6 +84,7 @@ def build_sdk(folder: str | os.PathLike[str], *, load: Iterable[str] = (), overw
             header = staging / "include" / path
             header.parent.mkdir(parents=True, exist_ok=True)
             header.write_text(text, encoding="utf-8")
+        lay_out_compiler(staging)
         _build_libraries(compiler, staging, operators, _settings(sdk.python_library, own))
         (staging / sdk.script.name).write_bytes(os.fsencode(_SCRIPT.format(root=shlex.quote(str(root)))))
         (staging / _MARK).write_text(json.dumps({"format_version": 1, "ascend-sim": version("ascend-sim")}) + "\n")
@@ -130,6 +134,8 @@ def _build_libraries(compiler: list[str], root: Path, operators: list[Operator],
     }
     libraries = root / "lib64"
     libraries.mkdir()
+    for name in EMPTY_LIBRARIES:
+        (libraries / f"lib{name}.a").write_bytes(b"!<arch>\n")
     with tempfile.TemporaryDirectory() as work:
 
         def run(*arguments: str) -> None:

@@ -86,7 +86,7 @@ def library(prototypes: Iterable[Prototype]) -> str:
 
 def runtime_library() -> str:
     return (
-        library([*abi.RUNTIME.values(), STAND_IN_MARKER])
+        library([*abi.RUNTIME.values(), *abi.ASCEND_C.values(), STAND_IN_MARKER])
         + "float aclFloat16ToFloat(aclFloat16 value) { return ascend_sim_from_half(value); }\n"
         + "aclFloat16 aclFloatToFloat16(float value) { return ascend_sim_to_half(value); }\n"
     )

@@ -1,0 +1,6 @@
+set(CMAKE_ASC_COMPILER "${ASCEND_SIM_TOOLKIT}/bin/bisheng" CACHE FILEPATH "The compiler of Ascend C")
+set(CMAKE_ASC_COMPILER_ENV_VAR ASC)
+if(NOT CMAKE_AR)
+    find_program(CMAKE_AR ar)
+endif()
+configure_file("${CMAKE_CURRENT_LIST_DIR}/CMakeASCCompiler.cmake.in" "${CMAKE_PLATFORM_INFO_DIR}/CMakeASCCompiler.cmake" @ONLY)

@@ -1,0 +1,171 @@
+// TPipe, which lays out local memory, and the queues and buffers that it fills.
+#pragma once
+
+#include "synchronization.h"
+
+namespace ascend_sim {
+
+using AscendC::TPosition;
+struct Queue;
+
+struct Piece {
+    LocalAddress address;
+    uint64_t bytes = 0;
+};
+
+Piece new_buffer(TPosition position, uint64_t bytes, Site site);
+Piece part_of(Piece whole, uint64_t offset, uint64_t bytes, Site site);
+void release_buffers();
+
+// A queue's positions say between which pipes it sets flags.
+Queue* new_queue(TPosition from, TPosition to, int depth, int buffers, uint64_t bytes, Site site);
+Piece allocate(Queue* queue, Site site);
+void enqueue(Queue* queue, LocalAddress tensor, TPosition from, TPosition to, Site site);
+Piece dequeue(Queue* queue, Site site);
+void release(Queue* queue, LocalAddress tensor, Site site);
+int queued_count(const Queue* queue);
+int idle_count(const Queue* queue);
+
+// The running core's TPipe.
+void*& current_pipe();
+
+}  // namespace ascend_sim
+
+namespace AscendC {
+
+template <TPosition from, TPosition to, int32_t depth, auto mask = 0>
+class TQueBind {
+public:
+    template <typename T>
+    LocalTensor<T> AllocTensor(Site site = Site()) {
+        const auto piece = ascend_sim::allocate(queue_, site);
+        return {piece.address, piece.bytes};
+    }
+    template <typename T>
+    bool EnQue(const LocalTensor<T>& tensor, Site site = Site()) {
+        return EnQue<from, to>(tensor, site);
+    }
+    template <TPosition source, TPosition target, typename T>
+    bool EnQue(const LocalTensor<T>& tensor, Site site = Site()) {
+        ascend_sim::enqueue(queue_, tensor.address, source, target, site);
+        return true;
+    }
+    template <typename T>
+    LocalTensor<T> DeQue(Site site = Site()) {
+        const auto piece = ascend_sim::dequeue(queue_, site);
+        return {piece.address, piece.bytes};
+    }
+    template <TPosition source, TPosition target, typename T>
+    LocalTensor<T> DeQue(Site site = Site()) {
+        return DeQue<T>(site);
+    }
+    template <typename T>
+    void FreeTensor(const LocalTensor<T>& tensor, Site site = Site()) {
+        ascend_sim::release(queue_, tensor.address, site);
+    }
+
+    int32_t GetTensorCountInQue() const { return ascend_sim::queued_count(queue_); }
+    bool HasTensorInQue() const { return GetTensorCountInQue() > 0; }
+    bool VacantInQue() const { return GetTensorCountInQue() < depth; }
+    bool HasIdleBuffer() const { return ascend_sim::idle_count(queue_) > 0; }
+    void FreeAllEvent() {}  // queues take no flag ids here
+
+private:
+    friend class TPipe;
+    ascend_sim::Queue* queue_ = nullptr;
+};
+
+constexpr TPosition queue_source(TPosition position) {
+    switch (position) {
+        case TPosition::A2: return TPosition::A1;
+        case TPosition::B2: return TPosition::B1;
+        case TPosition::C2: return TPosition::C1;
+        case TPosition::VECOUT:
+        case TPosition::CO1:
+        case TPosition::CO2: return position;
+        default: return TPosition::GM;
+    }
+}
+constexpr TPosition queue_target(TPosition position) {
+    return queue_source(position) == position ? TPosition::GM : position;
+}
+
+template <TPosition position, int32_t depth, auto mask = 0>
+class TQue : public TQueBind<queue_source(position), queue_target(position), depth, mask> {};
+
+template <TPosition position = TPosition::LCM>
+class TBuf {
+public:
+    template <typename T>
+    LocalTensor<T> Get() const {
+        return {piece_.address, piece_.bytes};
+    }
+    template <typename T>
+    LocalTensor<T> Get(uint32_t count, Site site = Site()) const {
+        return GetWithOffset<T>(count, 0, site);
+    }
+    template <typename T>
+    LocalTensor<T> GetWithOffset(uint32_t count, uint32_t offset, Site site = Site()) const {
+        const auto part = ascend_sim::part_of(piece_, offset, count * sizeof(T), site);
+        return {part.address, part.bytes};
+    }
+    template <typename T>
+    LocalTensor<T> AllocTensor() const {
+        return Get<T>();
+    }
+    template <typename T>
+    void FreeTensor(const LocalTensor<T>&) const {}
+
+private:
+    friend class TPipe;
+    ascend_sim::Piece piece_;
+};
+
+class TPipe {
+public:
+    TPipe() { Init(); }
+    void Init() {
+        Reset();
+        ascend_sim::current_pipe() = this;
+    }
+    void Reset() { ascend_sim::release_buffers(); }
+    void Destroy() { Reset(); }
+
+    template <TPosition from, TPosition to, int32_t depth, auto mask>
+    bool InitBuffer(TQueBind<from, to, depth, mask>& queue, uint8_t buffers, uint32_t bytes, Site site = Site()) {
+        queue.queue_ = ascend_sim::new_queue(from, to, depth, buffers, bytes, site);
+        return true;
+    }
+    template <TPosition position>
+    bool InitBuffer(TBuf<position>& buffer, uint32_t bytes, Site site = Site()) {
+        buffer.piece_ = ascend_sim::new_buffer(position, bytes, site);
+        return true;
+    }
+
+    TEventID FetchEventID(HardEvent event, Site site = Site()) { return free_id(event, false, site); }
+    template <HardEvent event>
+    TEventID FetchEventID(Site site = Site()) {
+        return free_id(event, false, site);
+    }
+    template <HardEvent event>
+    TEventID AllocEventID(Site site = Site()) {
+        return free_id(event, true, site);
+    }
+    template <HardEvent event>
+    void ReleaseEventID(TEventID id, Site site = Site()) {
+        ascend_sim::release_flag_id(setting_pipe(event), waiting_pipe(event), id, site);
+    }
+
+private:
+    static TEventID free_id(HardEvent event, bool keep, Site site) {
+        return static_cast<TEventID>(ascend_sim::free_flag_id(setting_pipe(event), waiting_pipe(event), keep, site));
+    }
+};
+
+}  // namespace AscendC
+
+inline AscendC::TPipe* GetTPipePtr() { return static_cast<AscendC::TPipe*>(ascend_sim::current_pipe()); }
+
+namespace AscendC {
+using ::GetTPipePtr;
+}

@@ -1,0 +1,15 @@
+// Ascend C for ascend-sim, which is independent of Huawei. This is not the vendor's header.
+#pragma once
+
+#include "ascend_sim/keywords.h"
+#include "ascend_sim/launch.h"
+
+#include "ascend_sim/copies.h"
+#include "ascend_sim/debugging.h"
+#include "ascend_sim/queues.h"
+#include "ascend_sim/synchronization.h"
+#include "ascend_sim/system.h"
+#include "ascend_sim/tensors.h"
+
+#include "ascend_sim/vector_arithmetic.h"
+#include "ascend_sim/vector_cast.h"

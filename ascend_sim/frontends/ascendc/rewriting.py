@@ -1,0 +1,84 @@
+"""Turns what is not C++ in a preprocessed Ascend C file into C++. Every line keeps its number."""
+
+import re
+
+#: Literals and directives come first, so that nothing inside them is taken for a launch.
+_TOKENS = re.compile(
+    r"""
+    ^\#[^\n]*
+    | R"(?P<delimiter>[^\s()\\]{0,16})\(.*?\)(?P=delimiter)"
+    | "(?:[^"\\\n]|\\.)*"
+    | '(?:[^'\\\n]|\\[^\n][0-9a-fA-F]*)'
+    | (?P<open><<<)
+    """,
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
+_CLOSE = re.compile(r">>>(?=(?:\s|^#.*$)*\()", re.MULTILINE)
+_LINE_MARKER = re.compile(r"\n# \d+ .*\n")
+#: What `__mix__` leaves. The preprocessor may put line markers between its tokens.
+_GAP = r"(?:\s|^#.*$)*"
+_MARK = (r"__attribute__\(\(section\(", r'"\.text\.ascend_sim_cores\."', r'"(\d)"', r'"\."', r'"(\d)"', r"\)\)\)")
+_CORES = re.compile(_GAP.join(_MARK) + "([^{;]*)([{;])", re.MULTILINE)
+_CORE_TEST = re.compile(r"\bconstexpr(?=[\s(!]*(?:^#.*$[\s(]*)*::ascend_sim::identity\.core_type)", re.MULTILINE)
+#: A program that was built for another architecture than the default SoC's gets a default of its own.
+_DEFAULT_SOCS = {3510: "Ascend950PR_9599"}
+_CHOOSE_SOC = '\nstatic const int ascend_sim_soc = ::ascend_sim::prefer_soc("{}");\n'
+
+
+def to_cpp(text: str, arch: int) -> str:
+    text = _CORE_TEST.sub("", _CORES.sub(_declare_cores, text))
+    if "<<<" not in text:
+        return text
+    pieces, done = [], 0
+    for token in _TOKENS.finditer(text):
+        if not token["open"] or text[: token.start()].rstrip().endswith("operator"):
+            continue
+        start, close = _start_of_name(text, token.start()), _CLOSE.search(text, token.end())
+        if close is None or start < done:
+            continue
+        kernel = text[start : token.start()]
+        name = " ".join(_LINE_MARKER.sub(" ", kernel).split())
+        call = f"[&](auto&... ascend_sim_arguments) {{ {kernel}(ascend_sim_arguments...); }}"
+        configuration = text[token.end() : close.start()]
+        pieces += [text[done:start], f'::ascend_sim::launcher(R"({name})", {call}, {configuration})']
+        done = close.end()
+    choice = _CHOOSE_SOC.format(_DEFAULT_SOCS[arch]) if pieces and arch in _DEFAULT_SOCS else ""
+    return "".join([*pieces, text[done:], choice])
+
+
+def _declare_cores(found: re.Match[str]) -> str:
+    cubes, vectors, head, opening = found.groups()
+    lines = "".join(re.findall(r"^#.*$|\n", found[0][: found.start(3) - found.start()], re.MULTILINE))
+    return lines + head + (f"{{ ::ascend_sim::declare_cores({cubes}, {vectors});" if opening == "{" else opening)
+
+
+def _start_of_name(text: str, end: int) -> int:
+    """Of the qualified name, with template arguments or in parentheses, that ends there."""
+    at = _skip_space(text, end)
+    if text[at - 1] == ")":
+        return _opening_bracket(text, at)
+    while True:
+        if text[at - 1] == ">":
+            at = _skip_space(text, _opening_bracket(text, at))
+        while at and (text[at - 1].isalnum() or text[at - 1] == "_"):
+            at -= 1
+        before = _skip_space(text, at)
+        if not text.endswith("::", 0, before):
+            return at
+        at = before - 2
+
+
+def _skip_space(text: str, at: int) -> int:
+    while at and text[at - 1].isspace():
+        at -= 1
+    return at
+
+
+def _opening_bracket(text: str, end: int) -> int:
+    angles = parentheses = 0
+    for at in range(end - 1, -1, -1):
+        parentheses += (text[at] == ")") - (text[at] == "(")
+        angles += 0 if parentheses else (text[at] == ">") - (text[at] == "<")
+        if not angles and not parentheses:
+            return at
+    return end

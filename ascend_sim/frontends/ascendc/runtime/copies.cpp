@@ -1,0 +1,76 @@
+// Copies of rows between global and local memory.
+#include "state.h"
+
+namespace ascend_sim {
+namespace {
+
+constexpr int64_t MAX_ROWS = 4095;
+constexpr int64_t MAX_ROW_BYTES = 65535 * BLOCK_BYTES + BLOCK_BYTES - 1;
+
+void issue_copy(pipe_t pipe, const Rows& rows, Site site) {
+    require_range(site, rows.instruction, "blockCount", rows.count, 0, MAX_ROWS);
+    require_range(site, rows.instruction, "the length in bytes", rows.bytes, 0, MAX_ROW_BYTES);
+    issue(pipe, rows.instruction, rows.count * rows.bytes, rows.count, site);
+}
+
+void pad(uint8_t* row, Mark* marks, uint64_t start, uint64_t end, const Padding& padding, bool is_defined) {
+    const auto* value = static_cast<const uint8_t*>(padding.value);
+    for (uint64_t at = start; is_defined && at < end; ++at) row[at] = value[at % padding.element_bytes];
+    memset(marks + start, is_defined ? DEFINED : NEVER_WRITTEN, end - start);
+}
+
+}  // namespace
+
+Rows whole_blocks(int64_t count, uint32_t element_bytes, Site site) {
+    const int64_t bytes = count * element_bytes;
+    if (bytes % BLOCK_BYTES) {
+        report("bad-instruction", site, "round the count up to whole blocks, or use DataCopyPad",
+               "DataCopy of %ld bytes is not aligned to %u bytes; a card drops the last %ld", bytes, BLOCK_BYTES,
+               bytes % BLOCK_BYTES);
+    }
+    return {"DataCopy", 1, bytes / BLOCK_BYTES * BLOCK_BYTES, 0, 0};
+}
+
+void copy_rows(LocalAddress target, GlobalAddress source, Rows rows, Site site, Padding padding) {
+    require_range(site, rows.instruction, "leftPadding in bytes", padding.left_bytes, 0, BLOCK_BYTES);
+    require_range(site, rows.instruction, "rightPadding in bytes", padding.right_bytes, 0, BLOCK_BYTES);
+    issue_copy(PIPE_MTE2, rows, site);
+    require_aligned(target, "dst");
+    const uint64_t left = padding.left_bytes, filled = left + rows.bytes;
+    const uint64_t room = round_up(filled + padding.right_bytes, BLOCK_BYTES);
+    // With no padding asked for, the rest of the last block gets filler, whatever isPad says.
+    const bool is_padded = padding.value && (left || padding.right_bytes);
+    for (int64_t row = 0; rows.bytes && row < rows.count; ++row) {
+        const uint64_t offset = row * (room + rows.target_gap);
+        Mark* marks = write_local(target, offset, room, "dst");
+        uint8_t* data = target.data + offset;
+        read_global(source, row * (rows.bytes + rows.source_gap), rows.bytes, data + left, marks + left);
+        pad(data, marks, 0, left, padding, is_padded);
+        pad(data, marks, filled, room, padding, is_padded);
+    }
+}
+
+void copy_rows(GlobalAddress target, LocalAddress source, Rows rows, Site site) {
+    issue_copy(PIPE_MTE3, rows, site);
+    require_aligned(source, "src");
+    for (int64_t row = 0; rows.bytes && row < rows.count; ++row) {
+        const uint64_t offset = row * (round_up(rows.bytes, BLOCK_BYTES) + rows.source_gap);
+        const Mark* marks = read_local(source, offset, rows.bytes, "src");
+        write_global(target, row * (rows.bytes + rows.target_gap), rows.bytes, source.data + offset, marks);
+    }
+}
+
+void copy_rows(LocalAddress target, LocalAddress source, Rows rows, Site site) {
+    const bool stays_in_ub = memory_of(source) == Memory::UB && memory_of(target) == Memory::UB;
+    issue_copy(stays_in_ub ? PIPE_V : memory_of(source) == Memory::UB ? PIPE_MTE3 : PIPE_MTE1, rows, site);
+    require_aligned(target, "dst");
+    require_aligned(source, "src");
+    for (int64_t row = 0; rows.bytes && row < rows.count; ++row) {
+        const uint64_t from = row * (rows.bytes + rows.source_gap), to = row * (rows.bytes + rows.target_gap);
+        const Mark* marks = read_local(source, from, rows.bytes, "src");
+        memmove(write_local(target, to, rows.bytes, "dst"), marks, rows.bytes);
+        memmove(target.data + to, source.data + from, rows.bytes);
+    }
+}
+
+}  // namespace ascend_sim

@@ -1,0 +1,56 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ascend_sim.frontends.ascendc.toolchain import INCLUDE
+from ascend_sim.frontends.capi.sdk import find_python_library
+
+PROGRAM = Path(__file__).with_name("program.asc")
+pytestmark = pytest.mark.skipif(find_python_library() is None, reason="needs a Python with a shared library")
+
+
+def run(*command, **variables):
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, timeout=300)
+
+
+def test_a_program_prints_and_a_finding_gives_status_66(sdk, tmp_path):
+    built = run(sdk / "bin/bisheng", PROGRAM, "-o", tmp_path / "program", "--npu-arch=dav-2201")
+    assert (built.returncode, built.stderr) == (0, "")
+    good, bad = run(tmp_path / "program"), run(tmp_path / "program", "past the end")
+    assert (good.returncode, good.stderr) == (0, "")
+    assert "core 1 has 6.0 <<<1>>>()\n" in good.stdout
+    assert "[3, 6]" in good.stdout
+    assert good.stdout.endswith("result 6 12 on 40 cores\n")
+    assert bad.returncode == 66
+    assert "on vector core 1" in bad.stderr
+    assert "program.asc:8" in bad.stderr
+
+
+def test_cmake_builds_the_asc_language(sdk, tmp_path):
+    if not shutil.which("cmake"):
+        pytest.skip("needs cmake")
+    toolkit = shutil.copytree(sdk, tmp_path / "toolkit")  # CMake cannot quote the fixture's name
+    lines = ["cmake_minimum_required(VERSION 3.16)", "find_package(ASC REQUIRED)", "project(demo LANGUAGES ASC)"]
+    lines += [f'add_executable(demo "{PROGRAM}")', "target_link_libraries(demo PRIVATE platform tiling_api)"]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    for arguments in (["-S", tmp_path, "-B"], ["--build"]):
+        done = run("cmake", *arguments, tmp_path / "build", CMAKE_PREFIX_PATH=str(toolkit))
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert "result 6 12" in run(tmp_path / "build/demo").stdout
+
+
+def test_a_missing_name_is_said_to_be_not_modelled(sdk, tmp_path):
+    (source := tmp_path / "missing.asc").write_text("__global__ void kernel() { AscendC::Teleport(); }")
+    done = run(sdk / "bin/bisheng", "-c", source, "-o", tmp_path / "missing.o", "--npu-arch=dav-2201")
+    assert done.returncode == 1
+    assert "AscendC::Teleport is not modelled" in done.stderr
+
+
+def test_the_headers_give_no_warning():
+    macros = ["-D__NPU_ARCH__=2201", "-DASCEND_SIM_AUTO_SYNC=VECTOR"]
+    source = PROGRAM.with_name("faulty.asc")
+    done = run("g++", "-std=c++17", "-Wall", "-Wextra", "-fsyntax-only", f"-I{INCLUDE}", *macros, "-xc++", source)
+    assert (done.returncode, done.stderr) == (0, "")
