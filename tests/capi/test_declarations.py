@@ -80,7 +80,7 @@ def test_the_back_end_uses_the_vendors_numbers(vendor):
 
 
 def test_every_declared_function_is_served():
-    assert set(boundary.EXPORTS) == {*abi.RUNTIME, *abi.BASE, called.STAND_IN_MARKER.name, "exit"}
+    assert set(boundary.EXPORTS) == {*abi.RUNTIME, *abi.BASE, *abi.ASCEND_C, called.STAND_IN_MARKER.name, "exit"}
 
 
 @pytest.mark.parametrize(
