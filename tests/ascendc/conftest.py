@@ -28,11 +28,11 @@ def a2():
 
 
 @functools.cache
-def _load(file, names, soc):
-    return load_kernels(Path(__file__).with_name(file), names, find_soc(soc))
+def _load(file, names, soc, auto_sync):
+    return load_kernels(Path(__file__).with_name(file), names, find_soc(soc), auto_sync=auto_sync)
 
 
 @pytest.fixture
 def kernels_of():
     """Each file is built once, with all of its kernels."""
-    return lambda file, names, soc="Ascend910B3": _load(file, tuple(names), soc)
+    return lambda file, names, soc="Ascend910B3", auto_sync=True: _load(file, tuple(names), soc, auto_sync)

@@ -50,7 +50,7 @@ def test_a_missing_name_is_said_to_be_not_modelled(sdk, tmp_path):
 
 
 def test_the_headers_give_no_warning():
-    macros = ["-D__NPU_ARCH__=2201", "-DASCEND_SIM_AUTO_SYNC=VECTOR"]
+    macros = ["-D__NPU_ARCH__=2201", "-DASCEND_SIM_AUTO_SYNC=1"]
     source = PROGRAM.with_name("faulty.asc")
     done = run("g++", "-std=c++17", "-Wall", "-Wextra", "-fsyntax-only", f"-I{INCLUDE}", *macros, "-xc++", source)
     assert (done.returncode, done.stderr) == (0, "")

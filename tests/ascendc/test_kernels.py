@@ -114,7 +114,7 @@ def test_launches_on_two_streams_race(a2, kernels):
 @pytest.mark.parametrize(("bug", "kind", "words", "line"), BUGS)
 def test_a_bug_is_named_with_its_line_and_core(a2, kernels_of, monkeypatch, bug, kind, words, line):
     monkeypatch.setenv("ASCEND_SIM_KERNEL_SECONDS", "0.2")
-    faulty = kernels_of("faulty.asc", ["faulty"])["faulty"]
+    faulty = kernels_of("faulty.asc", ["faulty"], auto_sync=False)["faulty"]
     x, y = a2.tensor(np.arange(128, dtype=np.float32)), a2.empty(128, np.float32)
     faulty.launch(a2, 2, x, y, bug)
     with pytest.raises(SanitizerError, match=words) as raised:
@@ -126,3 +126,11 @@ def test_a_bug_is_named_with_its_line_and_core(a2, kernels_of, monkeypatch, bug,
 
     faulty.launch(a2, 2, x, y, 0)
     assert list(y.numpy()) == 2 * list(range(64))
+
+
+@pytest.mark.parametrize("bug", [3, 22])
+def test_automatic_synchronisation_orders_scalar_and_vector_work(a2, kernels_of, bug):
+    x, y = a2.tensor(np.arange(128, dtype=np.float32)), a2.empty(128, np.float32)
+    kernels_of("faulty.asc", ["faulty"])["faulty"].launch(a2, 2, x, y, bug)
+    assert list(y.numpy()) == 2 * list(range(64))
+    assert not a2.findings

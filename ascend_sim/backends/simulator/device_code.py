@@ -13,7 +13,7 @@ from ascend_sim.backends.simulator.accesses import byte_run
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.kernels import Engines, cost_fields
 from ascend_sim.backends.simulator.regions import ByteSet
-from ascend_sim.backends.simulator.sanitizer import Block, Footprint, Sanitizer
+from ascend_sim.backends.simulator.sanitizer import Footprint, Sanitizer, block_of
 from ascend_sim.backends.simulator.scheduler import QueuedTask, SimulatedStream
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.runtime.device_code import Contents, RunCode, Touched
@@ -25,14 +25,6 @@ from ascend_sim.runtime.tracer import Tracer
 
 #: Of the separate pieces that a kernel touches in one allocation, this many are compared with other streams' work.
 _MOST_PIECES = 1024
-
-
-def _block_of(allocation: Allocation) -> Block:
-    if allocation.handle is None:
-        allocation.handle = Block(allocation.nbytes)
-        allocation.history = allocation.handle.history
-    block: Block = allocation.handle
-    return block
 
 
 class CodeLaunches:
@@ -62,7 +54,7 @@ class CodeLaunches:
                 kind, call, message, fix, kernel=call.name, late=True, always_error=is_fatal, location=location
             )
         self._check(command, run.touched, stream)
-        writes = [(_block_of(each.allocation), each) for each in run.touched if each.values is not None]
+        writes = [(block_of(each.allocation), each) for each in run.touched if each.values is not None]
 
         def store(_: QueuedTask) -> None:
             for block, written in writes:
@@ -86,7 +78,7 @@ class CodeLaunches:
         self._effects.apply()
 
     def _contents(self, allocation: Allocation) -> Contents:
-        block = _block_of(allocation)
+        block = block_of(allocation)
         written = np.array([[0, block.nbytes]]) if self._options.sanitize is False else block.written.as_rows()
         return Contents(block.run(0, block.nbytes), written)
 
@@ -100,7 +92,7 @@ class CodeLaunches:
                 access.is_upper_bound = not is_defined  # so it is not marked as written
                 accesses.append(access)
                 pointers.append(Pointer(allocation, start, nbytes))
-                footprint.blocks.append(_block_of(allocation))
+                footprint.blocks.append(block_of(allocation))
         command.pointers = [Pointer(allocation, 0, allocation.nbytes) for allocation in pieces]
         self._sanitizer.on_stream(footprint, stream.order, stream.issued + 1)
         for allocation, count in pieces.items():
@@ -108,4 +100,4 @@ class CodeLaunches:
                 own = (each for each in touched if each.allocation is allocation and each.values is not None)
                 rows = [(each.start, each.start + each.nbytes) for each in own if each.is_defined]
                 starts, ends = np.array(rows, np.int64).reshape(-1, 2).T
-                _block_of(allocation).written.mark_bytes(ByteSet().union(starts, ends))
+                block_of(allocation).written.mark_bytes(ByteSet().union(starts, ends))

@@ -19,7 +19,7 @@ _TAKES_A_VALUE = re.compile(r"-([oxIDULl]|include|isystem|iquote|idirafter|M[FTQ
 _FOR_THE_LINKER = re.compile(r"-([lL].*|Wl,.*|Xlinker|shared|static.*|rdynamic|(no-)?pie|s)")
 #: Options of the vendor's code generator, which mean nothing here.
 _IGNORED = re.compile(r"-(x.*|mllvm|-cce-.*|-asc-.*|-run-mode.*|-sanitizer|Xhost-.*|Xaicore-.*|fcce-.*)")
-_AUTO_SYNC = {"": "VECTOR_AND_SCALAR", "on": "VECTOR_AND_SCALAR", "off": "NOTHING"}
+_AUTO_SYNC = {"": True, "on": True, "off": False}
 _ARCH_OPTIONS = ("--npu-arch", "--cce-aicore-arch", "--npu-soc", "--cce-soc-version")
 _ARCH_NAMES = {2201: r"dav-(2201|c220.*)|(?i:Ascend910(B\d.*|_93.*))", 3510: r"dav-(3510|c310.*)|(?i:Ascend950.*)"}
 
@@ -27,7 +27,7 @@ _ARCH_NAMES = {2201: r"dav-(2201|c220.*)|(?i:Ascend910(B\d.*|_93.*))", 3510: r"d
 @dataclass
 class CommandLine:
     arch: int | None = None
-    auto_sync: str = "VECTOR"
+    auto_sync: bool = True
     stage: str | None = None  #: -c, -E or -fsyntax-only; None links
     output: str | None = None
     flags: list[str] = field(default_factory=list)

@@ -1,14 +1,13 @@
 """What a kernel and its tiling know of a SoC."""
 
-from ascend_sim.core.arch import Arch
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.core.soc import Soc
 
 #: In the order of `Memory` in machine.h.
 LOCAL_MEMORIES = ("UB", "L1", "L0_A", "L0_B", "L0_C", "BT")
 _CUBE_MEMORY_KIB = {
-    Arch.DAV_2201: {"L1": 512, "L0_A": 64, "L0_B": 64, "L0_C": 128, "BT": 1},
-    Arch.DAV_3510: {"L1": 512, "L0_A": 64, "L0_B": 64, "L0_C": 256, "BT": 4},
+    "DAV_2201": {"L1": 512, "L0_A": 64, "L0_B": 64, "L0_C": 128, "BT": 1},
+    "DAV_3510": {"L1": 512, "L0_A": 64, "L0_B": 64, "L0_C": 256, "BT": 4},
 }
 
 

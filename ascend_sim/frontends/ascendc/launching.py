@@ -78,8 +78,7 @@ class CompiledKernel:
         kind, nbytes = self._parameters[position].kind, self._parameters[position].bytes
         if kind == b"p" and isinstance(value, Tensor | Buffer):
             require_own(value, state_of(npu))
-            is_buffer = isinstance(value, Buffer)
-            value = value.address if is_buffer else value.buffer.address + value.offset * value.dtype.itemsize
+            value = _address_of(value)
         try:
             if kind == b"f":
                 return struct.pack("f" if nbytes == 4 else "d", value)
@@ -91,6 +90,12 @@ class CompiledKernel:
         except (TypeError, OverflowError, struct.error) as error:
             raise TypeError(f"argument {position} of kernel {self.name} does not fit: {error}") from None
         return packed
+
+
+def _address_of(memory: Tensor | Buffer) -> int:
+    if isinstance(memory, Buffer):
+        return memory.address
+    return memory.buffer.address + memory.offset * memory.dtype.itemsize
 
 
 def _priced(executed: Executed, blocks: int, soc: Soc) -> CodeRun:

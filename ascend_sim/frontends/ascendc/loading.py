@@ -19,10 +19,10 @@ extern "C" const ascend_sim::Kernel ascend_sim_kernel_{number} =
 
 
 def load_kernels(
-    source: str | os.PathLike[str], names: Sequence[str], soc: Soc, flags: Sequence[str] = ()
+    source: str | os.PathLike[str], names: Sequence[str], soc: Soc, flags: Sequence[str] = (), *, auto_sync: bool = True
 ) -> dict[str, CompiledKernel]:
     """A name is a C++ expression, such as `add<float>`. `flags` are the compiler's, such as -D and -I."""
-    toolchain = Toolchain(arch_number(soc), flags)
+    toolchain = Toolchain(arch_number(soc), flags, auto_sync=auto_sync)
     exports = "".join(_EXPORT.format(number=number, name=name) for number, name in enumerate(names))
     with tempfile.TemporaryDirectory() as work:
         unit = Path(work, "kernels.asc")

@@ -47,9 +47,18 @@ def schedule(records: Array, soc: Soc) -> PipeSchedule:
     """An instruction starts when all that it must follow has ended. Records follow only earlier ones."""
     start, each, rate = _COST_TABLE[records["pipe"]].T
     durations = (start + each * records["pieces"] + records["bytes"] / rate) * 1000 / soc.freq_mhz
-    ends = [0.0] * len(records)
-    end_of = ends.__getitem__
-    for number, (after, duration) in enumerate(zip(records["after"].tolist(), durations.tolist(), strict=True)):
-        ends[number] = max(map(end_of, after)) + duration
+    ends, lasts = durations.tolist(), durations.tolist()
+    for later, earlier in zip(*_dependencies(records), strict=True):
+        end = ends[earlier] + lasts[later]
+        if end > ends[later]:
+            ends[later] = end
     end_ns = np.array(ends)
     return PipeSchedule(records, end_ns - durations, end_ns)
+
+
+def _dependencies(records: Array) -> tuple[list[int], list[int]]:
+    """Pairs of records, in the order of the later one, without those that its pipe's previous record has too."""
+    after = records["after"]
+    previous = after[np.arange(len(records)), records["pipe"]]
+    later, pipe = np.nonzero((after != after[previous]) & (after != 0))
+    return later.tolist(), after[later, pipe].tolist()

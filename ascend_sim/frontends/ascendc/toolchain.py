@@ -94,10 +94,10 @@ def _version_of(*folders: Path) -> str:
 
 
 class Toolchain:
-    """`auto_sync` is a member of AutoSync in launch.h."""
+    """`auto_sync` is the vendor's --cce-auto-sync."""
 
-    def __init__(self, arch: int, flags: Sequence[str] = (), *, auto_sync: str = "VECTOR") -> None:
-        macros = (f"__NPU_ARCH__={arch}", f"ASCEND_SIM_AUTO_SYNC={auto_sync}", *ARCH_MACROS[arch])
+    def __init__(self, arch: int, flags: Sequence[str] = (), *, auto_sync: bool = True) -> None:
+        macros = (f"__NPU_ARCH__={arch}", f"ASCEND_SIM_AUTO_SYNC={auto_sync:d}", *ARCH_MACROS[arch])
         has_sanitizer = any(re.match(r"-fsanitize=.*(address|thread)", flag) for flag in flags)
         self._arch = arch
         self._own = [*_LANGUAGE, *_LENIENCE, "-g1", *(f"-D{macro}" for macro in macros)]
@@ -123,7 +123,7 @@ class Toolchain:
             library = f"lib{_RUNTIME_NAME}_{version}.so"
             self.run(
                 *(*_LANGUAGE, "-O2", "-U_FORTIFY_SOURCE", "-fno-semantic-interposition", "-fno-gnu-unique"),
-                *("-D__NPU_ARCH__=2201", "-DASCEND_SIM_AUTO_SYNC=VECTOR", f"-I{RUNTIME}", f"-I{INCLUDE}"),
+                *("-D__NPU_ARCH__=2201", "-DASCEND_SIM_AUTO_SYNC=1", f"-I{RUNTIME}", f"-I{INCLUDE}"),
                 *(str(unit), "-shared", "-o", str(folder / library), f"-Wl,-soname,{library}", "-ldl", "-lrt"),
             )
 

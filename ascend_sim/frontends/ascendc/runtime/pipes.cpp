@@ -13,11 +13,20 @@ Tick latest_known(const Clock& clock, const Record& earlier) {
     return lane < clock.others.size() ? clock.others[lane] : 0;
 }
 
-bool is_ordered_by_compiler(pipe_t earlier, pipe_t later) {
-    const AutoSync level = launch->setup.kernel->auto_sync;
-    if (earlier == PIPE_S || later == PIPE_S) return earlier == later || level == AutoSync::VECTOR_AND_SCALAR;
-    if (earlier != later) return false;
-    return later == PIPE_M || (later == PIPE_V && (level != AutoSync::NOTHING || launch->setup.kernel->arch != 2201));
+// By the hardware, or by a barrier that the compiler adds.
+bool keeps_its_own_order(pipe_t pipe) {
+    const Kernel& kernel = *launch->setup.kernel;
+    return pipe == PIPE_S || pipe == PIPE_M || (pipe == PIPE_V && (kernel.auto_sync || kernel.arch != 2201));
+}
+
+// The flag that the compiler puts between the scalar unit and another pipe.
+void add_automatic_flag(pipe_t from, Tick tick) {
+    const Current& now = launch->current;
+    Clock& clock = core->clocks[now.pipe];
+    clock.join(core->clocks[from]);
+    clock.own[from] = std::max(clock.own[from], tick);
+    Tick& awaited = launch->records[now.tick].after[from];
+    awaited = std::max(awaited, tick);
 }
 
 PipeFlag& flag_of(pipe_t from, pipe_t to, int id, const char* instruction, Site site) {
@@ -111,9 +120,11 @@ void require_order(Tick tick, const Site* earlier_site, bool earlier_writes, boo
         return;
     }
     const bool is_own = earlier.core == core->index;
-    if (is_own && is_ordered_by_compiler(pipe, now.pipe)) return;
+    if (is_own && pipe == now.pipe && keeps_its_own_order(pipe)) return;
     if (is_own && pipe == PIPE_S && !earlier_writes) return;  // the scalar unit had its value before it went on
-    if (now.pipe == PIPE_S && latest_known(core->dequeued, earlier) >= tick) return;
+    if (is_own && (pipe == PIPE_S || now.pipe == PIPE_S) && launch->setup.kernel->auto_sync) {
+        return add_automatic_flag(pipe, tick);
+    }
     if (!core->reported.insert({now.site.line, earlier.site.line}).second) return;
 
     const std::string clash =
@@ -155,7 +166,12 @@ void wait_pipe_flag(pipe_t from, pipe_t to, int id, Site site) {
     core->clocks[to].join(flag.signal);
 }
 
-void barrier(pipe_t pipe) { core->clocks[pipe == PIPE_ALL ? PIPE_S : pipe].join(signal_from(pipe)); }
+void barrier(pipe_t pipe, Site site) {
+    if (pipe == PIPE_S) {
+        stop("bad-instruction", site, "remove it; the scalar unit keeps its own order", "a barrier on PIPE_S is a fault");
+    }
+    core->clocks[pipe == PIPE_ALL ? PIPE_S : pipe].join(signal_from(pipe));
+}
 
 int free_flag_id(pipe_t from, pipe_t to, bool keep, Site site) {
     for (int id = 0; id < FLAG_IDS; ++id) {

@@ -36,15 +36,9 @@ Buffer& buffer_in(Queue* queue, LocalAddress tensor, const char* call, Site site
     return *tensor.buffer;
 }
 
-void hand_over(Buffer& buffer, pipe_t from) {
-    buffer.signal = signal_from(from);
-    buffer.signal.own[PIPE_S] = core->issued[PIPE_S];
-}
-
 Piece take_over(Buffer& buffer, pipe_t by) {
     buffer.state = Buffer::HELD;
     core->clocks[by].join(buffer.signal);
-    core->dequeued.join(buffer.signal);
     return whole(&buffer);
 }
 
@@ -108,7 +102,7 @@ void enqueue(Queue* queue, LocalAddress tensor, TPosition from, TPosition to, Si
              "EnQue on a full queue of depth %zu", queue->depth);
     }
     const auto [producer, consumer] = pipes_between(from, to);
-    hand_over(buffer, producer);
+    buffer.signal = signal_from(producer);
     buffer.consumer = consumer;
     buffer.state = Buffer::QUEUED;
     queue->queued.push_back(&buffer);
@@ -127,7 +121,7 @@ void release(Queue* queue, LocalAddress tensor, Site site) {
     if (buffer.state == Buffer::QUEUED) {
         stop("queue-misuse", site, "call DeQue first", "FreeTensor gets a tensor that is still in the queue");
     }
-    hand_over(buffer, queue->consumer);
+    buffer.signal = signal_from(queue->consumer);
     buffer.state = Buffer::IDLE;
 }
 

@@ -102,8 +102,6 @@ struct Core {
 
     std::array<Clock, PIPES> clocks;
     std::array<Tick, PIPES> issued{};
-    // What the queues have waited for. Scalar accesses may rely on it, as the vendor's own kernels do.
-    Clock dequeued;
     bool is_in_scalar_run = false;
     std::set<std::pair<uintptr_t, uintptr_t>> reported;  // pairs of lines with no order
     std::map<int, PipeFlag> flags;

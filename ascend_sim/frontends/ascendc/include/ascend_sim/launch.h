@@ -11,9 +11,6 @@ namespace ascend_sim {
 struct Services;
 extern const Services services;
 
-// What the compiler orders by itself; bisheng's --cce-auto-sync chooses.
-enum class AutoSync : int32_t { NOTHING, VECTOR, VECTOR_AND_SCALAR };
-
 struct Parameter {
     uint32_t bytes;
     char kind;  // pointer, float, int, unsigned or structure, by its first letter
@@ -27,7 +24,8 @@ struct Kernel {
     const Parameter* parameters;
     int32_t parameter_count;
     int32_t arch = __NPU_ARCH__;
-    AutoSync auto_sync = AutoSync::ASCEND_SIM_AUTO_SYNC;
+    // With --cce-auto-sync, the compiler orders vector instructions, and the scalar unit with every pipe.
+    int32_t auto_sync = ASCEND_SIM_AUTO_SYNC;
     const Services* runtime = &services;
 };
 

@@ -8,7 +8,7 @@ enum event_t : uint8_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, 
 namespace ascend_sim {
 void set_pipe_flag(pipe_t from, pipe_t to, int id, Site site);
 void wait_pipe_flag(pipe_t from, pipe_t to, int id, Site site);
-void barrier(pipe_t pipe);
+void barrier(pipe_t pipe, Site site = Site());
 int free_flag_id(pipe_t from, pipe_t to, bool keep, Site site);
 void release_flag_id(pipe_t from, pipe_t to, int id, Site site);
 
@@ -23,7 +23,7 @@ inline void set_flag(pipe_t from, pipe_t to, int id, ascend_sim::Site site = asc
 inline void wait_flag(pipe_t from, pipe_t to, int id, ascend_sim::Site site = ascend_sim::Site()) {
     ascend_sim::wait_pipe_flag(from, to, id, site);
 }
-inline void pipe_barrier(pipe_t pipe) { ascend_sim::barrier(pipe); }
+inline void pipe_barrier(pipe_t pipe, ascend_sim::Site site = ascend_sim::Site()) { ascend_sim::barrier(pipe, site); }
 
 // The scalar unit's data cache is not modelled: its stores reach global memory at once.
 enum cache_line_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
@@ -60,8 +60,8 @@ void WaitFlag(int32_t id, Site site = Site()) {
     ascend_sim::wait_pipe_flag(setting_pipe(event), waiting_pipe(event), id, site);
 }
 template <pipe_t pipe>
-void PipeBarrier() {
-    ascend_sim::barrier(pipe);
+void PipeBarrier(Site site = Site()) {
+    ascend_sim::barrier(pipe, site);
 }
 
 template <bool isAIVOnly = true>
