@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ascend_ops.attention import inference_arguments as forms
+from ascend_ops.attention.generated import as_tiling
 from ascend_ops.attention.inference_arguments import (
     FUSED,
     INCREMENTAL,
@@ -98,10 +99,8 @@ def _attend(op: Op, call: InferenceArguments, outputs: Outputs) -> None:
         op.check_same_dtype(call.query, key, *[out] * (call.quant_scale2 is None))
     if out.is_empty:
         return
-    try:
+    with as_tiling(op):
         _check_tiling(op, call, outputs)
-    except AclError as refusal:  # a generated entry point runs its kernel's tiling in phase 1
-        op.refuse(refusal.reason, Status.INNER_TILING)
     inputs = InferenceInputs(
         *(x if x is None or name in _NOT_COPIED else contiguous(op, x) for name, x in _inputs(call)._asdict().items())
     )

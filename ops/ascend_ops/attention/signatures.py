@@ -32,6 +32,9 @@ class Signature(Generic[Inputs]):
         hints = typing.get_type_hints(inputs)
         self._defaults = {field.name: field.default for field in dataclasses.fields(typing.cast(Any, inputs))}
         self._parameters = [_parse(word, hints) for word in parameters.split()]
+        #: The fields that hold one input tensor, and those of the outputs.
+        self.tensors = [p.field for p in self._parameters if p.annotation in (Operand, Operand | None)]
+        self.outputs = [p.field for p in self._parameters if p.is_output]
 
     def call(self, **values: Any) -> PublicCall:
         """Values that this entry point does not take are left out."""

@@ -1,0 +1,80 @@
+"""Entry points that the vendor generates from a kernel's definition: one launch, with the same arguments."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Collection, Iterator, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from ascend_ops.attention.signatures import Outputs, Signature
+from ascend_ops.kernels import contiguous, view_copy
+from ascend_sim import AclError
+from ascend_sim.authoring import Chip, Engine, Kernel, Op, Status, TensorSpec, Work
+
+
+@contextlib.contextmanager
+def as_tiling(op: Op) -> Iterator[None]:
+    """Such an entry point runs its kernel's tiling in phase 1, and has one status for all that it refuses."""
+    try:
+        yield
+    except AclError as refusal:
+        op.refuse(refusal.reason, Status.INNER_TILING)
+
+
+class Launch:
+    """`compute` and `work` get all the arguments as one namespace, outputs too. An absent tensor is None.
+
+    The inputs in `partly_read` need not be written in whole. Those in `caches` too, and they are never copied.
+    The outputs in `updated` are written in part, where they lie.
+    """
+
+    def __init__(
+        self,
+        signature: Signature[Any],
+        kernel_type: str,
+        compute: Callable[[Chip, Any], None],
+        work: Callable[[Any], Work],
+        *,
+        engine: Engine = Engine.MIX_AIC,
+        partly_read: Collection[str] = (),
+        caches: Collection[str] = (),
+        updated: Collection[str] = (),
+        **fields: Any,
+    ) -> None:
+        self._signature, self._caches, self._updated = signature, caches, updated
+
+        def named(tensors: tuple[Any, ...], written: tuple[str, ...], settings: Mapping[str, Any]) -> Any:
+            given = dict(zip((*written, *signature.tensors), tensors, strict=True))
+            return SimpleNamespace(**dict.fromkeys(signature.outputs) | given | dict(settings))
+
+        self._kernel = Kernel(
+            kernel_type,
+            engine=lambda soc, *_, **__: engine if soc.arch.has("a2_kernels") else None,
+            compute=lambda chip, *tensors, **attributes: compute(chip, named(tensors, **attributes)),
+            work=lambda *tensors, **attributes: work(named(tensors, **attributes)),
+            hardware=lambda *tensors, **attributes: [signature.call(**vars(named(tensors, **attributes)))],
+            copies=[signature.tensors.index(name) for name in (*partly_read, *caches)],
+            writes_part_of=range(len(updated)),
+            **fields,
+        )
+
+    def run(self, op: Op, call: Any, outputs: Outputs) -> None:
+        inputs = {name: getattr(call, name) for name in self._signature.tensors}
+        dense = [x if x is None or name in self._caches or x.format == "FRACTAL_NZ" else contiguous(op, x) for name, x in inputs.items()]
+        whole = {name: out for name, out in outputs.items() if name not in self._updated}
+        results = {name: outputs[name] for name in self._updated}
+        results |= {name: op.temporary(TensorSpec(out.shape, out.dtype), out.name) for name, out in whole.items()}
+        settings = {x.name: getattr(call, x.name) for x in dataclasses.fields(call) if x.name not in inputs}
+        op.run_many(self._kernel, *dense, outputs=list(results.values()), written=tuple(results), settings=settings)
+        for name, out in whole.items():
+            view_copy(op, results[name], out)
+
+
+def check_outputs(op: Op, outputs: Outputs, wanted: Mapping[str, TensorSpec]) -> Outputs:
+    """Gives those that are wanted and not empty. The kernel leaves the others alone."""
+    due = {name: spec for name, spec in wanted.items() if spec.size}
+    for name, spec in due.items():
+        op.require(name in outputs, f"the output {name} is null, but these arguments give one")
+        op.check_dtype(outputs[name], {spec.dtype})
+        op.check_shape(outputs[name], spec.shape)
+    return {name: outputs[name] for name in due}
