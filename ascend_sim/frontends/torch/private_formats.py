@@ -27,6 +27,7 @@ _LEFT_ALONE = {
     *("view", "as_strided", "_reshape_alias", "unfold", "is_set_to", "set_", "record_stream"),
     *("_has_compatible_shallow_copy_type", "mm", "addmm", "bmm", "matmul", "matmul_backward", "_to_copy"),
     *("npu::npu_grouped_matmul", "npu::npu_quant_matmul"),
+    *(f"npu::npu_mla_prolog{version}" for version in ("", "_v2", "_v3", "_v3_functional")),
 }
 _ACLOP = "ran on a copy in the base format, in place of an aclop kernel"
 #: The identities of the storages that an operator is using in the base format.

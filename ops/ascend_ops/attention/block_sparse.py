@@ -14,7 +14,20 @@ from ascend_ops.attention.signatures import Outputs, Signature
 from ascend_ops.attention.spans import FIDELITY, Span, attention_work, stretches
 from ascend_ops.attention.sparsity import UNLIMITED, Window
 from ascend_sim.authoring import (
-    BF16, BOOL, F16, F32, I8, U8, Array, Chip, DType, NotModelledError, Op, Operand, TensorSpec, Work,
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    I8,
+    U8,
+    Array,
+    Chip,
+    DType,
+    NotModelledError,
+    Op,
+    Operand,
+    TensorSpec,
+    Work,
 )
 
 _KEY_BLOCK_STEP = 128
@@ -60,7 +73,10 @@ def _sizes(x: Any) -> Sizes:
 def _spans(x: Any) -> list[Span]:
     """Here the lengths of packed sequences are their own, and not where they end."""
     sizes = _sizes(x)
-    lengths = x.actual_seq_lengths or [sizes.rows] * sizes.batch, x.actual_seq_lengths_kv or [sizes.columns] * sizes.batch
+    lengths = (
+        x.actual_seq_lengths or [sizes.rows] * sizes.batch,
+        x.actual_seq_lengths_kv or [sizes.columns] * sizes.batch,
+    )
     if x.q_input_layout == "TND":
         pairs = zip(*(stretches(list(itertools.accumulate(side))) for side in lengths), strict=True)
         return [Span(slice(0, 1), *pair, Window()) for pair in pairs]
@@ -119,7 +135,9 @@ def _work(x: Any, products: int) -> Work:
 def _check(op: Op, call: BlockSparseArguments, depths: Sequence[int]) -> None:
     layout, mask, block = call.q_input_layout, call.block_sparse_mask, call.block_shape or ()
     if mask is None or call.atten_mask or call.block_table or call.mask_type or layout == "BSND":
-        raise NotModelledError(f"{op.name} is modelled only with blockSparseMask as its one mask, unpaged, and not in BSND")
+        raise NotModelledError(
+            f"{op.name} is modelled only with blockSparseMask as its one mask, unpaged, and not in BSND"
+        )
     op.require(layout == call.kv_input_layout and layout in ("TND", "BNSD"), "both layouts must be TND, or both BNSD")
     op.check_rank(call.query, call.key, call.value, least=len(layout), most=len(layout))
     sizes, lengths = _sizes(call), (call.actual_seq_lengths or (), call.actual_seq_lengths_kv or ())
@@ -128,7 +146,9 @@ def _check(op: Op, call: BlockSparseArguments, depths: Sequence[int]) -> None:
     op.check_same_shape(call.key, call.value)
     op.require(sizes.depth in depths, f"the heads are {sizes.depth} deep; use one of {depths}")
     fits = sizes.key_heads == call.num_key_value_heads and sizes.heads % sizes.key_heads == 0
-    op.require(fits, f"numKeyValueHeads must be the key's {sizes.key_heads} heads, and divide the query's {sizes.heads}")
+    op.require(
+        fits, f"numKeyValueHeads must be the key's {sizes.key_heads} heads, and divide the query's {sizes.heads}"
+    )
     fits = len(block) >= 2 and min(block[:2]) > 0 and block[1] % _KEY_BLOCK_STEP == 0
     op.require(fits, f"blockShape is {list(block)}; it needs two positive sizes, the second a multiple of 128")
     counts = [len(side) for side in lengths]
@@ -141,7 +161,9 @@ def _check(op: Op, call: BlockSparseArguments, depths: Sequence[int]) -> None:
     longest = map(max, zip(*(span.extents for span in spans), strict=True))
     least = len(spans), sizes.heads, *(-(-size // step) for size, step in zip(longest, block, strict=False))
     op.check_dtype(mask, {I8, U8, BOOL})
-    fits = mask.ndim == 4 and mask.shape[:2] == least[:2] and all(a >= b for a, b in zip(mask.shape, least, strict=True))
+    fits = (
+        mask.ndim == 4 and mask.shape[:2] == least[:2] and all(a >= b for a, b in zip(mask.shape, least, strict=True))
+    )
     op.require(fits, f"{mask.name} has shape {list(mask.shape)}; it must be {list(least)}")
 
 
@@ -151,7 +173,9 @@ def _results(call: BlockSparseArguments) -> dict[str, TensorSpec]:
 
 
 def _gradients(call: BlockSparseArguments) -> dict[str, TensorSpec]:
-    return {name: TensorSpec(x.shape, x.dtype) for name, x in {"dq": call.query, "dk": call.key, "dv": call.value}.items()}
+    return {
+        name: TensorSpec(x.shape, x.dtype) for name, x in {"dq": call.query, "dk": call.key, "dv": call.value}.items()
+    }
 
 
 _MASKS = "block_sparse_mask atten_mask block_shape actual_seq_lengths actual_seq_lengths_kv"
@@ -177,7 +201,9 @@ def _plan(op: Op, call: BlockSparseArguments, outputs: Outputs) -> None:
     with as_tiling(op):
         _check(op, call, _DEPTHS)
         modes = (0,) if call.query.dtype == BF16 else (0, 1)
-        op.require(call.inner_precise in modes or op.has("regbase"), f"innerPrecise must be one of {modes} for this dtype")
+        op.require(
+            call.inner_precise in modes or op.has("regbase"), f"innerPrecise must be one of {modes} for this dtype"
+        )
         outputs = check_outputs(op, outputs, _results(call))
     _FORWARD_LAUNCH.run(op, call, outputs)
 

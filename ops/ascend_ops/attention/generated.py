@@ -13,19 +13,19 @@ from ascend_sim.authoring import Chip, Engine, Kernel, Op, Status, TensorSpec, W
 
 
 @contextlib.contextmanager
-def as_tiling(op: Op) -> Iterator[None]:
+def as_tiling(op: Op, status: int = Status.INNER_TILING) -> Iterator[None]:
     """Such an entry point runs its kernel's tiling in phase 1, and has one status for all that it refuses."""
     try:
         yield
     except AclError as refusal:
-        op.refuse(refusal.reason, Status.INNER_TILING)
+        op.refuse(refusal.reason, status)
 
 
 class Launch:
     """`compute` and `work` get all the arguments as one namespace, outputs too. An absent tensor is None.
 
     The inputs in `partly_read` need not be written in whole. Those in `caches` too, and they are never copied.
-    The outputs in `updated` are written in part, where they lie.
+    `compute` names to `chip.reach` what it uses of those, and of the tensors that it updates.
     """
 
     def __init__(
@@ -38,10 +38,9 @@ class Launch:
         engine: Engine = Engine.MIX_AIC,
         partly_read: Collection[str] = (),
         caches: Collection[str] = (),
-        updated: Collection[str] = (),
         **fields: Any,
     ) -> None:
-        self._signature, self._caches, self._updated = signature, caches, updated
+        self._signature, self._caches = signature, caches
 
         def named(tensors: tuple[Any, ...], written: tuple[str, ...], settings: Mapping[str, Any]) -> Any:
             given = dict(zip((*written, *signature.tensors), tensors, strict=True))
@@ -54,19 +53,23 @@ class Launch:
             work=lambda *tensors, **attributes: work(named(tensors, **attributes)),
             hardware=lambda *tensors, **attributes: [signature.call(**vars(named(tensors, **attributes)))],
             copies=[signature.tensors.index(name) for name in (*partly_read, *caches)],
-            writes_part_of=range(len(updated)),
+            writes_part_of=range(len(signature.updated)),
             **fields,
         )
 
     def run(self, op: Op, call: Any, outputs: Outputs) -> None:
         inputs = {name: getattr(call, name) for name in self._signature.tensors}
-        dense = [x if x is None or name in self._caches or x.format == "FRACTAL_NZ" else contiguous(op, x) for name, x in inputs.items()]
-        whole = {name: out for name, out in outputs.items() if name not in self._updated}
-        results = {name: outputs[name] for name in self._updated}
-        results |= {name: op.temporary(TensorSpec(out.shape, out.dtype), out.name) for name, out in whole.items()}
-        settings = {x.name: getattr(call, x.name) for x in dataclasses.fields(call) if x.name not in inputs}
-        op.run_many(self._kernel, *dense, outputs=list(results.values()), written=tuple(results), settings=settings)
-        for name, out in whole.items():
+        dense = [
+            x if x is None or name in self._caches or x.format in self._kernel.formats else contiguous(op, x)
+            for name, x in inputs.items()
+        ]
+        results = {name: getattr(call, name) for name in self._signature.updated}
+        settings = {name: value for name, value in vars(call).items() if name not in inputs | results}
+        results |= {name: op.temporary(TensorSpec(out.shape, out.dtype), out.name) for name, out in outputs.items()}
+        paged = [at for at, name in enumerate([*results, *inputs]) if name in (*self._caches, *self._signature.updated)]
+        kernel = dataclasses.replace(self._kernel, paged=paged)
+        op.run_many(kernel, *dense, outputs=list(results.values()), written=tuple(results), settings=settings)
+        for name, out in outputs.items():
             view_copy(op, results[name], out)
 
 

@@ -9,7 +9,20 @@ from ascend_ops.attention.generated import Launch, as_tiling, check_outputs
 from ascend_ops.attention.ragged import RaggedArguments, check_sequences, most_keys, sequences
 from ascend_ops.attention.signatures import Outputs, Signature
 from ascend_sim.authoring import (
-    BF16, F16, F32, I8, I32, Chip, DType, NotModelledError, Op, Operand, TensorSpec, Work, stand_in, widen,
+    BF16,
+    F16,
+    F32,
+    I8,
+    I32,
+    Chip,
+    DType,
+    NotModelledError,
+    Op,
+    Operand,
+    TensorSpec,
+    Work,
+    stand_in,
+    widen,
 )
 
 _DEPTH, _MAX_HEADS, _REGBASE_HEADS = 128, 64, (8, 16, 24, 32, 64)
@@ -37,7 +50,7 @@ def _choose(chip: Chip, x: Any) -> None:
     x.sparse_indices[...] = -1
     if values is not None:
         values[...] = -np.inf
-    for sequence in sequences(chip, x):
+    for sequence in sequences(chip, x, x.key_dequant_scale):
         keys, weights = sequence.keys(x.key).astype(F32), widen(x.weights[sequence.queries])
         if is_quantized:
             keys *= widen(sequence.keys(x.key_dequant_scale))[:, None]
@@ -58,12 +71,12 @@ def _choose(chip: Chip, x: Any) -> None:
 
 def _work(x: Any) -> Work:
     """The lengths are on the device, so each sequence counts as the longest that the shapes allow."""
-    rows, batch = x.query.size // _DEPTH, 1 if x.block_table is None else x.block_table.shape[0]
-    keys = min(most_keys(x), x.key.size // _DEPTH // batch or 1)
-    read = x.query.nbytes + x.weights.nbytes + min(x.key.nbytes, batch * keys * _DEPTH * x.key.dtype.itemsize)
+    rows, keys = x.query.size // _DEPTH, most_keys(x)
+    batch = x.actual_seq_lengths_query.size if x.layout_query == "TND" else x.query.shape[0]
+    cached = min(x.key.nbytes, batch * keys * _DEPTH * x.key.dtype.itemsize)
     return Work(
         "softmax",
-        read if x.block_table else x.query.nbytes + x.weights.nbytes + x.key.nbytes,
+        x.query.nbytes + x.weights.nbytes + cached,
         x.sparse_indices.nbytes,
         x.query.dtype,
         cube_operations=2 * rows * keys * _DEPTH,
@@ -85,7 +98,9 @@ def _check_sizes(op: Op, call: IndexerArguments, *caches: Operand) -> None:
     heads, count = call.query.shape[-2], call.sparse_count
     op.require(call.query.shape[-1] == call.key.shape[-1] == _DEPTH, f"the query and the key need heads of {_DEPTH}")
     op.require(heads <= _MAX_HEADS, f"there are {heads} heads; the limit is {_MAX_HEADS}")
-    op.require(heads in _REGBASE_HEADS or not op.has("regbase"), f"there are {heads} heads; use one of {_REGBASE_HEADS}")
+    op.require(
+        heads in _REGBASE_HEADS or not op.has("regbase"), f"there are {heads} heads; use one of {_REGBASE_HEADS}"
+    )
     op.check_shape(call.weights, call.query.shape[:-1])
     fits = 0 < count <= _MAX_COUNT or (count in _LARGER_COUNTS and call.query.dtype != I8)
     op.require(fits, f"sparseCount is {count}; use 1 to {_MAX_COUNT}, or without int8 a multiple of 1024 up to 8192")
@@ -105,7 +120,9 @@ _QUANTIZED = Signature(
     query_quant_mode key_quant_mode {_SETTINGS} >sparse_indices=out""",
 )
 _PADDED = "query", "weights", "block_table"
-_PLAIN_LAUNCH = Launch(_PLAIN, "LightningIndexer", _choose, _work, partly_read=_PADDED, caches=["key"], fidelity=_FIDELITY)
+_PLAIN_LAUNCH = Launch(
+    _PLAIN, "LightningIndexer", _choose, _work, partly_read=_PADDED, caches=["key"], fidelity=_FIDELITY
+)
 _QUANTIZED_LAUNCH = Launch(
     _QUANTIZED,
     "QuantLightningIndexer",

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ascend_ops.attention import inference_arguments as forms
+from ascend_ops.attention.arranging import Arrangement
 from ascend_ops.attention.generated import as_tiling
 from ascend_ops.attention.inference_arguments import (
     FUSED,
@@ -14,12 +15,11 @@ from ascend_ops.attention.inference_arguments import (
     InferenceInputs,
     PromptArguments,
 )
-from ascend_ops.attention.inference_kernel import kernel_for, results
+from ascend_ops.attention.inference_kernel import CACHES, kernel_for, results
 from ascend_ops.attention.inference_quantization import check_quantization
 from ascend_ops.attention.inference_tiling import check_call
 from ascend_ops.attention.signatures import Outputs
 from ascend_ops.kernels import contiguous, view_copy
-from ascend_sim import AclError
 from ascend_sim.authoring import (
     BF16,
     F16,
@@ -42,8 +42,8 @@ _LAYOUTS = {
     PROMPT: ("BSH", "BSND", "BNSD", "NSD", "BNSD_BSND", "TND"),
     INCREMENTAL: ("BSH", "BSND", "BNSD"),
 }
-#: The kernel reads these where they lie.
-_NOT_COPIED = "key", "value", "key_rope"
+#: PromptFlashAttention pads a head to a multiple of the first, or of the second if it is deeper than the third.
+_SMALL_BLOCK, _LARGE_BLOCK, _LARGE_ABOVE = 16, 256, 128
 
 
 def _require_modelled(op: Op, call: InferenceArguments) -> None:
@@ -99,10 +99,10 @@ def _attend(op: Op, call: InferenceArguments, outputs: Outputs) -> None:
         op.check_same_dtype(call.query, key, *[out] * (call.quant_scale2 is None))
     if out.is_empty:
         return
-    with as_tiling(op):
+    with as_tiling(op, Status.INNER_NULLPTR if call.kernel_type == PROMPT else Status.INNER_TILING):
         _check_tiling(op, call, outputs)
     inputs = InferenceInputs(
-        *(x if x is None or name in _NOT_COPIED else contiguous(op, x) for name, x in _inputs(call)._asdict().items())
+        *(x if x is None or name in CACHES else contiguous(op, x) for name, x in _inputs(call)._asdict().items())
     )
     settings = call.settings
     result, lse = op.run_many(kernel_for(inputs, settings), *inputs, settings=settings, regbase=op.has("regbase"))
@@ -115,6 +115,33 @@ def _attend_older(op: Op, call: InferenceArguments, outputs: Outputs, kernel_typ
     """These copy a key or a value that is not contiguous."""
     keys, values = ([contiguous(op, x) for x in listed] for listed in (call.key, call.value))
     _attend(op, replace(call, key=keys, value=values, kernel_type=kernel_type), outputs)
+
+
+def _attend_to_prompt(op: Op, prompt: PromptArguments, outputs: Outputs) -> None:
+    call, out = _with_lists(prompt), outputs["attention"]
+    sizes = call.sizes(prompt.query, prompt.value, paged=False)
+    pad = -sizes.depth % (_LARGE_BLOCK if sizes.depth > _LARGE_ABOVE else _SMALL_BLOCK)
+    tensors = prompt.query, prompt.key, prompt.value, out
+    is_plain = call.input_layout in ("BSH", "BSND", "BNSD", "BNSD_BSND") and all(
+        x.dtype in (F16, BF16) for x in tensors
+    )
+    fit = is_plain and [x.shape for x in tensors] == [
+        *sizes.shapes(call.layout),
+        sizes.result_shape(call.result_layout),
+    ]
+    if not (pad and fit and sizes.value_depth == sizes.depth) or any(x.is_empty for x in tensors):
+        if sizes.depth % _SMALL_BLOCK and not call.is_packed and (fit or I8 in (x.dtype for x in tensors)):
+            raise NotModelledError(f"{op.name} is not modelled with heads of {sizes.depth} and these values or dtypes")
+        _attend_older(op, call, outputs, PROMPT)
+        return
+    pads = (pad,)
+    arranged = Arrangement(call.layout, pads, pads)
+    query = arranged.apply(op, prompt.query, sizes.heads, pads)
+    key, value = (arranged.apply(op, x, sizes.key_heads, pads) for x in (prompt.key, prompt.value))
+    call = replace(call, query=query, key=[key], value=[value], input_layout=call.input_layout.replace("H", "ND"))
+    result = op.temporary(results(_inputs(call), call)[0], out.name)
+    _attend_older(op, call, {"attention": result}, PROMPT)
+    view_copy(op, arranged.undo(op, result, sizes.heads, pads), out)
 
 
 def _with_lists(call: PromptArguments) -> InferenceArguments:
@@ -156,8 +183,9 @@ for _form, _summary in _SUMMARIES.items():
 
 forms.PROMPT_V3.declare(
     "ops-transformer/attention/prompt_flash_attention",
-    "As aclnnFusedInferAttentionScoreV2 with several queries. DAV_2002 has it too, for float16 and with no bias.",
-    lambda op, call, outputs: _attend_older(op, _with_lists(call), outputs, PROMPT),
+    "As aclnnFusedInferAttentionScoreV2 with several queries. It pads odd heads. Its tiling refuses with 561103, "
+    "here already in phase 1. DAV_2002 has it too, for float16 and with no bias.",
+    _attend_to_prompt,
     lambda infer, call: _results(infer, _with_lists(call)),
     lambda dtype: _sample(dtype) | dict.fromkeys(("key", "value"), _sample(dtype)["query"]),
 )

@@ -36,6 +36,9 @@ from ascend_sim.authoring import (
 _ZEROES_BLIND_ROWS = 2
 #: Vector operations for each score, with the moves between the two kinds of core. Fitted to measured calls.
 _STEPS = 8
+_OUTPUTS = 2
+#: The kernel reads these where they lie.
+CACHES = "key", "value", "key_rope"
 _INTEGER_FIDELITY = stand_in(
     "with an int8 query the chip rounds the weights to int8, tile by tile; here they stay float32"
 )
@@ -63,6 +66,8 @@ def _keys_and_values(
         key, value, *rope = (by_heads(part, settings.layout, heads)[span.keys][:, :, tokens] for part in stored)
     else:
         pages = pages_of(chip, x.block_table, item, tokens, settings.block_size, len(x.key))
+        for part in stored:
+            chip.reach(part, pages)
         key, value, *rope = (from_pages(part, pages, tokens, heads) for part in stored)
     if rope:
         key = np.concatenate([_as_float(key), widen(rope[0])], axis=3)
@@ -177,7 +182,7 @@ def _engine(soc: Soc, *_: Any, settings: InferenceSettings, regbase: bool) -> En
 
 
 @functools.cache
-def _kernel(kernel_type: str, partly_read: tuple[str, ...], is_integer: bool) -> Kernel:
+def _kernel(kernel_type: str, partly_read: tuple[str, ...], is_paged: bool, is_integer: bool) -> Kernel:
     kernel = Kernel(
         kernel_type,
         infer=lambda *inputs, settings, **_: results(InferenceInputs(*inputs), settings),
@@ -187,6 +192,7 @@ def _kernel(kernel_type: str, partly_read: tuple[str, ...], is_integer: bool) ->
         fidelity=FIDELITY,
         hardware=_hardware,
         copies=[InferenceInputs._fields.index(name) for name in partly_read],
+        paged=[_OUTPUTS + InferenceInputs._fields.index(name) for name in CACHES if is_paged],
     )
     return replace(kernel, fidelity=_INTEGER_FIDELITY) if is_integer else kernel
 
@@ -200,5 +206,5 @@ def kernel_for(x: InferenceInputs, settings: InferenceSettings) -> Kernel:
         partly_read += "query", "query_rope", "dequant_scale_query"
     if x.block_table is not None or columns < sizes.batch * sizes.columns:
         scales = (name for name in InferenceInputs._fields if "antiquant" in name)
-        partly_read += "key", "value", "key_rope", "block_table", *scales
-    return _kernel(settings.kernel_type, partly_read, x.query.dtype == I8)
+        partly_read += *CACHES, "block_table", *scales
+    return _kernel(settings.kernel_type, partly_read, x.block_table is not None, x.query.dtype == I8)

@@ -9,7 +9,8 @@ import numpy as np
 from ascend_ops.attention.inference_arguments import InferenceArguments, InferenceInputs, InferenceSettings
 from ascend_ops.attention.layouts import Sizes
 from ascend_ops.attention.paging import NZ_RANK, from_pages
-from ascend_sim.authoring import BF16, F16, F32, I8, I32, U64, Array, Checks, NotModelledError, Operand, widen
+from ascend_ops.quantization.codes import decoded, encoded
+from ascend_sim.authoring import BF16, F16, F32, I4, I8, I32, U64, Array, Checks, NotModelledError, Operand, widen
 
 _MAX_QUERIES = 16
 _NZ_DEPTH, _NZ_BLOCK_SIZES = 128, (128, 512)
@@ -53,13 +54,8 @@ class CacheScales(NamedTuple):
                 return from_pages(x, pages, tokens, heads)
             return x[item, None, :, tokens]
 
-        values = (_nibbles(stored) if stored.dtype == I32 else stored).astype(F32)
+        values = (decoded(np.ascontiguousarray(stored), I4) if stored.dtype == I32 else stored).astype(F32)
         return np.asarray((values if self.offset is None else values + part(self.offset)) * part(self.scale))
-
-
-def _nibbles(words: Array) -> Array:
-    shifts = np.arange(28, -1, -4, dtype=I32)
-    return np.asarray((words[..., None] << shifts) >> 28).reshape(*words.shape[:-1], -1)
 
 
 def cache_scales(x: InferenceInputs, settings: InferenceSettings) -> tuple[CacheScales, CacheScales] | None:
@@ -89,7 +85,7 @@ def factor_of(scale: Array | None) -> float:
 def quantized_result(result: Array, scale: Array, offset: Array | None) -> Array:
     shape = 1, min(result.shape[1], scale.size), 1, -1
     shifted = result * widen(scale).reshape(shape) + (0 if offset is None else widen(offset).reshape(shape))
-    return np.asarray(np.rint(shifted).clip(-128, 127))
+    return encoded(shifted, I8)
 
 
 def check_quantization(checks: Checks, call: InferenceArguments, sizes: Sizes, out: Operand) -> None:

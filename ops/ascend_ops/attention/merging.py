@@ -12,8 +12,25 @@ from ascend_ops.attention.spans import stretches
 from ascend_ops.declaring import operator
 from ascend_ops.kernels import contiguous, view_copy
 from ascend_sim.authoring import (
-    BF16, F16, F32, I64, Array, Chip, DType, Engine, Inference, Kernel, Op, Operand, Out, PublicCall, TensorSpec, Work,
-    by_capability, widen, within_ulp,
+    BF16,
+    F16,
+    F32,
+    I64,
+    Array,
+    Chip,
+    DType,
+    Engine,
+    Inference,
+    Kernel,
+    Op,
+    Operand,
+    Out,
+    PublicCall,
+    TensorSpec,
+    Work,
+    by_capability,
+    widen,
+    within_ulp,
 )
 
 _DTYPES = {F32, F16, BF16}
@@ -29,19 +46,23 @@ def _join(chip: Chip, *arrays: Array, parts: int) -> None:
     logs[logs == np.inf] = -np.inf
     peak = logs.max(0)
     whole = peak + np.log(np.exp(logs - peak).sum(0))
-    chip.store(out, sum(widen(x) * share[:, None] for x, share in zip(arrays[-parts:], np.exp(logs - whole), strict=True)))
+    chip.store(
+        out, sum(widen(x) * share[:, None] for x, share in zip(arrays[-parts:], np.exp(logs - whole), strict=True))
+    )
     for x in lse_out:
         x[...] = whole
 
 
 def _joining_work(read: Sequence[Operand], written: Sequence[Operand], parts: int) -> Work:
     moved = (sum(x.nbytes for x in side) for side in (read, written))
-    return Work("elementwise", next(moved), next(moved), written[0].dtype, vector_operations=2 * parts * written[0].size)
+    return Work("arithmetic", next(moved), next(moved), written[0].dtype, vector_operations=2 * parts * written[0].size)
 
 
 def _join_on_a_card(*x: Operand, parts: int) -> list[PublicCall]:
     out, *lse = x[: -2 * parts]
-    return [("aclnnAttentionUpdate", list(x[-2 * parts : -parts]), list(x[-parts:]), len(lse), out, lse[0] if lse else None)]
+    return [
+        ("aclnnAttentionUpdate", list(x[-2 * parts : -parts]), list(x[-parts:]), len(lse), out, lse[0] if lse else None)
+    ]
 
 
 _ATTENTION_UPDATE = Kernel(
@@ -69,7 +90,7 @@ def _joined(infer: Inference, lse: Sequence[TensorSpec], parts: Sequence[TensorS
 def _attention_update(
     op: Op, lse: Sequence[Operand], local_out: Sequence[Operand], update_type: int, out: Out, lse_out: Out | None
 ) -> None:
-    """The sum of the parts, each weighted by the softmax of lse over the parts. A part whose lse is +inf has no weight."""
+    """The sum of the parts, weighted by the softmax of their lse. A part whose lse is +inf has no weight."""
     op.require(update_type in (0, 1), f"updateType is {update_type}; it must be 0 or 1")
     op.require((lse_out is not None) == update_type, "lseOut must be given if updateType is 1, and only then")
     most = _MAX_PARTS[op.arch]

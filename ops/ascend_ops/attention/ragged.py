@@ -41,7 +41,7 @@ class RaggedSequence(NamedTuple):
     #: For each key, its place on the first axes of a tensor that is laid out as the key.
     places: tuple[Array, ...]
 
-    def keys(self, x: Array, tokens: Array | slice = slice(None)) -> Array:  # noqa: B008
+    def keys(self, x: Array, tokens: Array | slice = slice(None)) -> Array:
         """Of the one key head."""
         return np.asarray(x[tuple(axis[tokens] for axis in self.places)][:, 0])
 
@@ -64,8 +64,8 @@ def most_keys(x: Any) -> int:
     return int(x.key.shape[-3] * (1 if x.block_table is None else x.block_table.shape[1]))
 
 
-def sequences(chip: Chip, x: Any) -> Iterator[RaggedSequence]:
-    """`x` has the fields of `RaggedArguments`, with arrays."""
+def sequences(chip: Chip, x: Any, *caches: Array | None) -> Iterator[RaggedSequence]:
+    """`x` has the fields of `RaggedArguments`, with arrays. `caches` are laid out as the key."""
     batch = _batch(x)
     rows = _bounds(chip, "the queries' lengths", x.actual_seq_lengths_query, x.layout_query, batch, x.query.shape[-3])
     columns = _bounds(chip, "the keys' lengths", x.actual_seq_lengths_key, x.layout_key, batch, most_keys(x))
@@ -77,6 +77,9 @@ def sequences(chip: Chip, x: Any) -> Iterator[RaggedSequence]:
         if x.block_table is not None:
             blocks, size = x.key.shape[:2]
             places = pages_of(chip, x.block_table, item, slice(*keys), size, blocks)[tokens // size], tokens % size
+        for cache in x.key, *caches:
+            if cache is not None:
+                chip.reach(cache, places[0])
         hidden = np.arange(end - first)[::-1] * (x.sparse_mode == _CAUSAL)
         queries = (slice(first, end),) if x.layout_query == "TND" else (item, slice(first, end))
         yield RaggedSequence(queries, np.maximum(tokens.size - hidden, 0), places)
@@ -97,7 +100,9 @@ def check_sequences(checks: Checks, call: RaggedArguments, *caches: Operand) -> 
     checks.require(key.shape[-2] == 1, f"the key has {key.shape[-2]} heads; it must have one")
     checks.require(paged == bool(call.block_table), f"blockTable goes with the layout {_PAGED}, and with no other")
     checks.require(layout == "BSND" or call.actual_seq_lengths_query, "TND needs the queries' lengths")
-    checks.require(call.layout_key == "BSND" or call.actual_seq_lengths_key, f"{call.layout_key} needs the keys' lengths")
+    checks.require(
+        call.layout_key == "BSND" or call.actual_seq_lengths_key, f"{call.layout_key} needs the keys' lengths"
+    )
     batch = _batch(call)
     for lengths in filter(None, (call.actual_seq_lengths_query, call.actual_seq_lengths_key)):
         checks.check_dtype(lengths, {I32})
@@ -107,7 +112,9 @@ def check_sequences(checks: Checks, call: RaggedArguments, *caches: Operand) -> 
         checks.check_rank(call.block_table, least=2, most=2)
         checks.check_shape(call.block_table, (batch, call.block_table.shape[1]))
         fits = key.shape[1] % _PAGE_STEP == 0 and key.shape[1] <= _MAX_PAGE
-        checks.require(fits, f"a block has {key.shape[1]} tokens; it needs a multiple of {_PAGE_STEP}, up to {_MAX_PAGE}")
+        checks.require(
+            fits, f"a block has {key.shape[1]} tokens; it needs a multiple of {_PAGE_STEP}, up to {_MAX_PAGE}"
+        )
     elif layout == "BSND":
         checks.check_shape(key, (batch, *key.shape[1:]))
     for x in key, *caches:

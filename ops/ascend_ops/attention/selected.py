@@ -10,7 +10,21 @@ from ascend_ops.attention.ragged import RaggedArguments, RaggedSequence, check_s
 from ascend_ops.attention.signatures import Outputs, Signature
 from ascend_ops.attention.sparsity import UNLIMITED
 from ascend_sim.authoring import (
-    BF16, F16, F32, I8, I32, Array, Chip, DType, NotModelledError, Op, Operand, TensorSpec, Work, rounded, widen,
+    BF16,
+    F16,
+    F32,
+    I8,
+    I32,
+    Array,
+    Chip,
+    DType,
+    NotModelledError,
+    Op,
+    Operand,
+    TensorSpec,
+    Work,
+    rounded,
+    widen,
     within_ulp,
 )
 
@@ -59,10 +73,14 @@ def _chosen(x: Any, sequence: RaggedSequence, tokens: Array) -> tuple[Array, Arr
 
 
 def _attend(chip: Chip, x: Any) -> None:
-    statistics = [np.moveaxis(getattr(x, name), -3, -2) for name in ("softmax_max", "softmax_sum") if vars(x).get(name) is not None]
+    statistics = [
+        np.moveaxis(getattr(x, name), -3, -2)
+        for name in ("softmax_max", "softmax_sum")
+        if vars(x).get(name) is not None
+    ]
     for out in x.attention, *statistics:
         out[...] = 0
-    for sequence in sequences(chip, x):
+    for sequence in sequences(chip, x, x.value, x.key_rope):
         parts = (part for part in (x.query, x.query_rope) if part is not None)
         queries = np.concatenate([widen(part[sequence.queries]) for part in parts], axis=2)
         listed = x.sparse_indices[sequence.queries][:, 0]
@@ -104,7 +122,11 @@ def _work(x: Any) -> Work:
 def _results(call: SelectedArguments) -> dict[str, TensorSpec]:
     shape = call.query.shape
     rows = TensorSpec((*shape[:-3], 1, *shape[-3:-1]) if call.return_softmax_lse else (0,), F32)
-    return {"attention": TensorSpec((*shape[:-1], LATENT_DEPTH), call.query.dtype), "softmax_max": rows, "softmax_sum": rows}
+    return {
+        "attention": TensorSpec((*shape[:-1], LATENT_DEPTH), call.query.dtype),
+        "softmax_max": rows,
+        "softmax_sum": rows,
+    }
 
 
 def _check_selection(op: Op, call: SelectedArguments, largest_block: int) -> None:
@@ -115,7 +137,9 @@ def _check_selection(op: Op, call: SelectedArguments, largest_block: int) -> Non
     sizes = (1,) if op.has("regbase") else tuple(x for x in POWERS_OF_TWO if x <= largest_block)
     op.require(size in sizes, f"sparseBlockSize is {size}; use one of {sizes}")
     op.require(not call.block_table or call.key.shape[1] % size == 0, "sparseBlockSize must divide the cache's blocks")
-    op.require(indices.ndim and not indices.is_empty, f"{indices.name} is {indices!r}; it needs an index for each token")
+    op.require(
+        indices.ndim and not indices.is_empty, f"{indices.name} is {indices!r}; it needs an index for each token"
+    )
     op.check_shape(indices, (*call.query.shape[:-2], 1, indices.shape[-1]))
 
 
@@ -135,11 +159,21 @@ _QUANTIZED = Signature(
 )
 _PADDED = "query", "sparse_indices", "block_table"
 _PLAIN_LAUNCH = Launch(
-    _PLAIN, "SparseFlashAttention", _attend, _work, partly_read=(*_PADDED, "query_rope"),
-    caches=("key", "value", "key_rope"), fidelity=_FIDELITY,
+    _PLAIN,
+    "SparseFlashAttention",
+    _attend,
+    _work,
+    partly_read=(*_PADDED, "query_rope"),
+    caches=("key", "value", "key_rope"),
+    fidelity=_FIDELITY,
 )
 _QUANTIZED_LAUNCH = Launch(
-    _QUANTIZED, "KvQuantSparseFlashAttention", _attend, _work, partly_read=_PADDED, caches=("key", "value"),
+    _QUANTIZED,
+    "KvQuantSparseFlashAttention",
+    _attend,
+    _work,
+    partly_read=_PADDED,
+    caches=("key", "value"),
     fidelity=_FIDELITY,
 )
 

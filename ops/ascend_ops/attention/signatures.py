@@ -25,6 +25,7 @@ class Signature(Generic[Inputs]):
     """`parameters` lists fields of the dataclass `inputs` in C order, and outputs after a ">".
 
     "field=name" gives the vendor's name, where it differs. An output that ends in "?" may be null.
+    A field after a "&" is a tensor that is updated where it lies.
     """
 
     def __init__(self, name: str, inputs: type[Inputs], parameters: str) -> None:
@@ -32,8 +33,9 @@ class Signature(Generic[Inputs]):
         hints = typing.get_type_hints(inputs)
         self._defaults = {field.name: field.default for field in dataclasses.fields(typing.cast(Any, inputs))}
         self._parameters = [_parse(word, hints) for word in parameters.split()]
-        #: The fields that hold one input tensor, and those of the outputs.
+        #: The fields that hold one input tensor, one that is updated, and an output.
         self.tensors = [p.field for p in self._parameters if p.annotation in (Operand, Operand | None)]
+        self.updated = [p.field for p in self._parameters if p.annotation == Out and not p.is_output]
         self.outputs = [p.field for p in self._parameters if p.is_output]
 
     def call(self, **values: Any) -> PublicCall:
@@ -70,8 +72,10 @@ class Signature(Generic[Inputs]):
 
 
 def _parse(word: str, hints: Mapping[str, Any]) -> _Parameter:
-    field, _, vendor_name = word.strip(">?").partition("=")
+    field, _, vendor_name = word.strip(">?&").partition("=")
     if word.startswith(">"):
         return _Parameter(field, vendor_name or f"{field}_out", Out | None if word.endswith("?") else Out, True)
+    if word.startswith("&"):
+        return _Parameter(field, f"{field}_ref", Out, False)
     is_optional = type(None) in typing.get_args(hints[field])
     return _Parameter(field, vendor_name or field + "_optional" * is_optional, hints[field], False)

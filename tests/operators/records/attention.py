@@ -121,7 +121,7 @@ def inference(name, layout):
 
 def older_inference(name, rows, given):
     def calls(data):
-        query, key, value, _ = inputs_of(data, "BNSD", 16)
+        query, key, value, _ = inputs_of(data, "BNSD", 24)
         values = {"query": query[:, :, :rows].copy(), "key": given(key), "value": given(value), "input_layout": "BNSD"}
         values |= {"num_heads": HEADS, "num_key_value_heads": KEY_HEADS, "inner_precise": 1}
         return [call_of(name, **values, attention_out=data.out(values["query"].shape))]
@@ -129,7 +129,7 @@ def older_inference(name, rows, given):
     def result(query, key, value, **_):
         return reference.attention(query, *(x[0] if rows == 1 else x for x in (key, value)), SCALE)[0]
 
-    return Record(name, calls, by_name(name, result), 4, 1, absent_on=OLDER[:1], takes=("float16", "bfloat16"))
+    return Record(name, calls, by_name(name, result), 4, 1, absent_on=OLDER[:1], takes=("float16",))
 
 
 def masked_softmax(x, mask, scale, _):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import ascend_sim.torch
-from ascend_sim import AclError, NotModelledError, SanitizerWarning
+from ascend_sim import AclError, NotModelledError, SanitizerError, SanitizerWarning
 
 ascend_sim.torch.enable()
 
@@ -154,3 +154,122 @@ def test_a_key_that_is_not_contiguous_is_refused(function):
 def test_left_padding_is_not_modelled():
     with pytest.raises(NotModelledError, match="kvPaddingSize"):
         on_npu(FIRST, *[random(1, 1, 16)] * 3, kv_padding_size=torch.tensor([0]))
+
+
+def test_a_part_without_keys_has_no_weight_when_parts_are_joined():
+    q, k = random(3, 2, 128), random(9, 2, 128)
+    settings = {"input_layout": "TND", "num_heads": 2, "scale": SCALE, "softmax_lse_flag": True}
+    settings |= {"actual_seq_lengths": [1, 3]}
+    halves = [(k[:5], [0, 5]), (k[5:], [1, 4])]
+    parts = [on_npu(FIRST, q, x, x, actual_seq_lengths_kv=ends, **settings) for x, ends in halves]
+    found, lse = torch_npu.npu_attention_update([x[1].flatten() for x in parts], [x[0].flatten(0, 1) for x in parts], 0)
+    second = torch.cat([k[:5], k[6:]])
+    agree(found, torch.cat([k[5:6].double(), expected(q[1:], second, second, hidden=torch.tensor(False))[0]]), 2e-2)
+    assert lse is None
+
+
+def prolog_inputs(is_int8):
+    shapes = {"weight_dq": (1024, 1536), "weight_uq_qr": (1536, 2 * 192), "weight_dkv_kr": (1024, 576)}
+    given, angles = {"token_x": random(3, 1024, dtype=torch.int8)}, random(3, 32).repeat(1, 2)
+    given |= {name: random(*shape, dtype=torch.int8) for name, shape in shapes.items()}
+    if is_int8:
+        given |= {f"dequant_scale_w{name[6:]}": torch.full((1, shape[1]), 2.0**-11) for name, shape in shapes.items()}
+        given |= {"dequant_scale_x": torch.full((3, 1), 2.0**-6), "weight_quant_mode": 2}
+    else:
+        given = {name: x.bfloat16() / (64 if name == "token_x" else 2048) for name, x in given.items()}
+    given |= {name: torch_npu.npu_format_cast(given[name].npu(), 29) for name in shapes}
+    given |= {"weight_uk": random(2, 128, 512) / 32, "rope_sin": angles.sin(), "rope_cos": angles.cos()}
+    gammas = {"rmsnorm_gamma_cq": torch.ones(1536).bfloat16(), "rmsnorm_gamma_ckv": torch.ones(512).bfloat16()}
+    return given | gammas | {"cache_index": torch.arange(3) + BLOCK}
+
+
+def caches(*depths_and_dtypes):
+    made = [torch.empty(2, BLOCK, 1, depth, dtype=dtype, device="npu") for depth, dtype in depths_and_dtypes]
+    return dict(zip(("kv_cache", "kr_cache"), made, strict=True))
+
+
+@pytest.fixture(scope="module")
+def unquantized_latent_attention():
+    plain = caches((512, torch.bfloat16), (64, torch.bfloat16))
+    query = torch.cat(on_npu(torch_npu.npu_mla_prolog_v3, **prolog_inputs(False), **plain)[:2], 2).cpu()
+    key = torch.cat([x[1, :3] for x in plain.values()], 2).cpu()
+    return expected(query, key, key[..., :512])[0]
+
+
+def test_an_int8_prolog_feeds_int8_attention(unquantized_latent_attention):
+    stored, given = caches((512, torch.int8), (64, torch.bfloat16)), prolog_inputs(True)
+    del given["weight_quant_mode"]
+    given |= {"quant_scale_ckv": torch.full((1, 512), 32.0), "cache_mode": "PA_NZ"}
+    query, rope, latent, key_rope, scale = on_npu(torch_npu.npu_mla_prolog_v2, **given, **stored)
+    latent, key_rope, back = latent.view(2, 1, 16, BLOCK, 32), key_rope.view(2, 1, 4, BLOCK, 16), torch.tensor([1 / 32])
+    settings = {"dequant_scale_query": scale.view(3, 2), "dequant_scale_key": back, "dequant_scale_value": back}
+    settings |= {"query_rope": rope, "key_rope": key_rope, "block_table": torch.tensor([[1]], dtype=torch.int32)}
+    settings |= {"atten_mask": TRIANGLE, "sparse_mode": 3, "actual_seq_qlen": [3], "actual_seq_kvlen": [3]}
+    settings |= {"num_query_heads": 2, "num_key_value_heads": 1, "softmax_scale": SCALE, "query_quant_mode": 3}
+    found, _ = on_npu(SECOND, query, latent, latent, input_layout="TND", block_size=BLOCK, **settings)
+    agree(found, unquantized_latent_attention, 0.1)
+
+
+def test_a_prolog_feeds_sparse_attention_with_packed_tokens(unquantized_latent_attention):
+    stored, given = caches((656, torch.int8), (0, torch.bfloat16)), prolog_inputs(True)
+    given |= {"kv_cache_quant_mode": 3, "ckvkr_repo_mode": 1, "quant_scale_repo_mode": 1}
+    query = torch.cat(on_npu(torch_npu.npu_mla_prolog_v3, **given, **stored, k_nope_clip_alpha=torch.ones(1))[:2], 2)
+    lengths, blocks = torch.tensor([3], dtype=torch.int32), torch.tensor([[[1, 0]]] * 3, dtype=torch.int32)
+    settings = {"actual_seq_lengths_query": lengths, "actual_seq_lengths_kv": lengths, "block_table": blocks[0, :, :1]}
+    settings |= {"layout_query": "TND", "layout_kv": "PA_BSND", "attention_mode": 2, "sparse_block_size": 2}
+    arguments = query, stored["kv_cache"], stored["kv_cache"], blocks, SCALE, 2, 2
+    agree(
+        on_npu(torch_npu.npu_kv_quant_sparse_flash_attention, *arguments, **settings), unquantized_latent_attention, 0.1
+    )
+
+
+def test_a_prolog_refuses_weights_that_are_not_tiled():
+    given = prolog_inputs(False) | caches((512, torch.bfloat16), (64, torch.bfloat16))
+    with pytest.raises(AclError, match="FRACTAL_NZ"):
+        on_npu(torch_npu.npu_mla_prolog_v3, **given | {"weight_dq": random(1024, 1536)})
+
+
+def test_the_indexer_chooses_the_keys_of_sparse_attention():
+    index_query, index_key, weights = random(1, 2, 4, 128), random(1, 9, 1, 128), random(1, 2, 4).abs()
+    indices, values = on_npu(
+        torch_npu.npu_lightning_indexer, index_query, index_key, weights, sparse_count=3, return_value=True
+    )
+    scores = torch.einsum(
+        "qn,qnk->qk", weights[0].double(), (index_query[0].double() @ index_key[0, :, 0].double().T).relu()
+    )
+    scores[0, 8] = -torch.inf
+    best = scores.topk(3)
+    assert indices.cpu().flatten().tolist() == best.indices.flatten().tolist()
+    agree(values, best.values)
+    q, k = random(1, 2, 4, 576), random(1, 9, 1, 576)
+    settings = {"query_rope": q[..., 512:], "key_rope": k[..., 512:], "attention_mode": 2, "return_softmax_lse": True}
+    arguments = q[..., :512], k[..., :512], k[..., :512], indices, SCALE
+    found, peak, total = on_npu(torch_npu.npu_sparse_flash_attention, *arguments, **settings)
+    wanted = expected(q[0], k[0], k[0, ..., :512], hidden=scores < best.values[:, -1:])
+    agree(found, wanted[0])
+    agree(peak + total.log(), wanted[1])
+
+
+def test_a_block_outside_the_cache_is_a_finding():
+    (cache, table), settings = paged([random(3, 1, 16)]), {"block_size": BLOCK, "actual_seq_lengths_kv": [130]}
+    with pytest.raises(SanitizerError, match=r"blockTable\[0\]\[1\] is -1"):
+        on_npu(FIRST, random(1, 1, 16), cache, cache, block_table=table, **settings)[0].cpu()
+
+
+def test_tracing_gives_the_shapes():
+    def attend(q, k):
+        out, lse = SECOND(q, k, k, input_layout="BNSD_BSND", num_query_heads=2, return_softmax_lse=True)
+        return torch_npu.npu_attention_update([lse.transpose(1, 2).flatten()], [out.flatten(0, 2)], 0)[0]
+
+    traced = torch.compile(attend, backend="eager", dynamic=True, fullgraph=True)
+    q, k = random(3, 2, 5, 16).npu(), random(3, 2, 7, 16).npu()
+    assert torch.equal(traced(q, k).cpu(), attend(q, k).cpu())
+
+
+def test_the_prompt_operator_pads_odd_heads():
+    q = random(5, 2, 24)
+    tokens, settings = q.flatten(1)[None], {"num_heads": 2, "scale_value": SCALE, "sparse_mode": 3}
+    agree(
+        on_npu(torch_npu.npu_prompt_flash_attention, *[tokens] * 3, atten_mask=TRIANGLE, **settings),
+        expected(q, q, q)[0],
+    )
