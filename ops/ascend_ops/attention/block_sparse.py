@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ascend_ops.attention.blockwise import Saved, Scoring, attend, attend_backward
-from ascend_ops.attention.generated import Launch, as_tiling, check_outputs
+from ascend_ops.attention.generated import SingleKernel, as_tiling, check_outputs
 from ascend_ops.attention.layouts import Sizes, by_heads
 from ascend_ops.attention.signatures import Outputs, Signature
 from ascend_ops.attention.spans import FIDELITY, Span, attention_work, stretches
@@ -79,7 +79,7 @@ def _spans(x: Any) -> list[Span]:
     )
     if x.q_input_layout == "TND":
         pairs = zip(*(stretches(list(itertools.accumulate(side))) for side in lengths), strict=True)
-        return [Span(slice(0, 1), *pair, Window()) for pair in pairs]
+        return [Span(slice(0, 1), rows, columns, Window()) for rows, columns in pairs]
     return [
         Span(slice(item, item + 1), slice(0, rows), slice(0, columns), Window())
         for item, (rows, columns) in enumerate(zip(*lengths, strict=True))
@@ -191,8 +191,10 @@ _BACKWARD = Signature(
     BlockSparseGradientArguments,
     f"dout query key value attention_out softmax_lse {_MASKS} {_SETTINGS} pre_tokens next_tokens >dq=dq >dk=dk >dv=dv",
 )
-_FORWARD_LAUNCH = Launch(_FORWARD, "BlockSparseAttention", _forward, lambda x: _work(x, 2), fidelity=FIDELITY)
-_BACKWARD_LAUNCH = Launch(_BACKWARD, "BlockSparseAttentionGrad", _backward, lambda x: _work(x, 5), fidelity=FIDELITY)
+_FORWARD_KERNEL = SingleKernel(_FORWARD, "BlockSparseAttention", _forward, lambda x: _work(x, 2), fidelity=FIDELITY)
+_BACKWARD_KERNEL = SingleKernel(
+    _BACKWARD, "BlockSparseAttentionGrad", _backward, lambda x: _work(x, 5), fidelity=FIDELITY
+)
 
 
 def _plan(op: Op, call: BlockSparseArguments, outputs: Outputs) -> None:
@@ -205,7 +207,7 @@ def _plan(op: Op, call: BlockSparseArguments, outputs: Outputs) -> None:
             call.inner_precise in modes or op.has("regbase"), f"innerPrecise must be one of {modes} for this dtype"
         )
         outputs = check_outputs(op, outputs, _results(call))
-    _FORWARD_LAUNCH.run(op, call, outputs)
+    _FORWARD_KERNEL.run(op, call, outputs)
 
 
 def _plan_gradient(op: Op, call: BlockSparseGradientArguments, outputs: Outputs) -> None:
@@ -217,7 +219,7 @@ def _plan_gradient(op: Op, call: BlockSparseGradientArguments, outputs: Outputs)
         op.check_same_shape(call.query, call.dout, call.attention_out)
         op.check_shape(call.softmax_lse, (*call.query.shape[:-1], 1))
         outputs = check_outputs(op, outputs, _gradients(call))
-    _BACKWARD_LAUNCH.run(op, call, outputs)
+    _BACKWARD_KERNEL.run(op, call, outputs)
 
 
 def _sample(dtype: DType) -> dict[str, Any]:

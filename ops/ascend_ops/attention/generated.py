@@ -21,7 +21,7 @@ def as_tiling(op: Op, status: int = Status.INNER_TILING) -> Iterator[None]:
         op.refuse(refusal.reason, status)
 
 
-class Launch:
+class SingleKernel:
     """`compute` and `work` get all the arguments as one namespace, outputs too. An absent tensor is None.
 
     The inputs in `partly_read` need not be written in whole. Those in `caches` too, and they are never copied.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ascend_ops.attention.generated import Launch, as_tiling, check_outputs
+from ascend_ops.attention.generated import SingleKernel, as_tiling, check_outputs
 from ascend_ops.attention.ragged import RaggedArguments, check_sequences, most_keys, sequences
 from ascend_ops.attention.signatures import Outputs, Signature
 from ascend_sim.authoring import (
@@ -120,10 +120,10 @@ _QUANTIZED = Signature(
     query_quant_mode key_quant_mode {_SETTINGS} >sparse_indices=out""",
 )
 _PADDED = "query", "weights", "block_table"
-_PLAIN_LAUNCH = Launch(
+_PLAIN_KERNEL = SingleKernel(
     _PLAIN, "LightningIndexer", _choose, _work, partly_read=_PADDED, caches=["key"], fidelity=_FIDELITY
 )
-_QUANTIZED_LAUNCH = Launch(
+_QUANTIZED_KERNEL = SingleKernel(
     _QUANTIZED,
     "QuantLightningIndexer",
     _choose,
@@ -142,7 +142,7 @@ def _index(op: Op, call: IndexerArguments, outputs: Outputs) -> None:
         _check_sizes(op, call)
         op.require(not (call.return_values and call.block_table), "returnValues goes with no paged cache")
         outputs = check_outputs(op, outputs, _results(call))
-    _PLAIN_LAUNCH.run(op, call, outputs)
+    _PLAIN_KERNEL.run(op, call, outputs)
 
 
 def _index_quantized(op: Op, call: IndexerArguments, outputs: Outputs) -> None:
@@ -160,7 +160,7 @@ def _index_quantized(op: Op, call: IndexerArguments, outputs: Outputs) -> None:
         op.check_same_shape(call.weights, call.query_dequant_scale)
         op.check_shape(call.key_dequant_scale, call.key.shape[:-1])
         outputs = check_outputs(op, outputs, _results(call))
-    _QUANTIZED_LAUNCH.run(op, call, outputs)
+    _QUANTIZED_KERNEL.run(op, call, outputs)
 
 
 def _sample(dtype: DType) -> dict[str, Any]:

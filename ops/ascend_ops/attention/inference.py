@@ -85,7 +85,8 @@ def _inputs(call: InferenceArguments) -> InferenceInputs:
     return given._replace(key=call.key[0], value=call.value[0])
 
 
-def _attend(op: Op, call: InferenceArguments, outputs: Outputs) -> None:
+def _run(op: Op, call: InferenceArguments, outputs: Outputs) -> tuple[Operand, ...]:
+    """Checks the call, and gives the kernel's results, or nothing if they are empty."""
     if not (call.key and call.value):
         op.refuse_null("key" if call.value else "value")
     if call.softmax_lse_flag and "softmax_lse" not in outputs:
@@ -98,17 +99,20 @@ def _attend(op: Op, call: InferenceArguments, outputs: Outputs) -> None:
     if key.dtype in (F16, BF16):
         op.check_same_dtype(call.query, key, *[out] * (call.quant_scale2 is None))
     if out.is_empty:
-        return
+        return ()
     with as_tiling(op, Status.INNER_NULLPTR if call.kernel_type == PROMPT else Status.INNER_TILING):
         _check_tiling(op, call, outputs)
     inputs = InferenceInputs(
         *(x if x is None or name in CACHES else contiguous(op, x) for name, x in _inputs(call)._asdict().items())
     )
     settings = call.settings
-    result, lse = op.run_many(kernel_for(inputs, settings), *inputs, settings=settings, regbase=op.has("regbase"))
-    view_copy(op, result, out)
-    if call.softmax_lse_flag:
-        view_copy(op, lse, outputs["softmax_lse"])
+    return op.run_many(kernel_for(inputs, settings), *inputs, settings=settings, regbase=op.has("regbase"))
+
+
+def _attend(op: Op, call: InferenceArguments, outputs: Outputs) -> None:
+    names = ("attention", "softmax_lse")[: 1 + call.softmax_lse_flag]
+    for name, result in zip(names, _run(op, call, outputs), strict=False):
+        view_copy(op, result, outputs[name])
 
 
 def _attend_older(op: Op, call: InferenceArguments, outputs: Outputs, kernel_type: str) -> None:
@@ -120,18 +124,16 @@ def _attend_older(op: Op, call: InferenceArguments, outputs: Outputs, kernel_typ
 def _attend_to_prompt(op: Op, prompt: PromptArguments, outputs: Outputs) -> None:
     call, out = _with_lists(prompt), outputs["attention"]
     sizes = call.sizes(prompt.query, prompt.value, paged=False)
-    pad = -sizes.depth % (_LARGE_BLOCK if sizes.depth > _LARGE_ABOVE else _SMALL_BLOCK)
     tensors = prompt.query, prompt.key, prompt.value, out
-    is_plain = call.input_layout in ("BSH", "BSND", "BNSD", "BNSD_BSND") and all(
-        x.dtype in (F16, BF16) for x in tensors
-    )
-    fit = is_plain and [x.shape for x in tensors] == [
-        *sizes.shapes(call.layout),
-        sizes.result_shape(call.result_layout),
-    ]
-    if not (pad and fit and sizes.value_depth == sizes.depth) or any(x.is_empty for x in tensors):
-        if sizes.depth % _SMALL_BLOCK and not call.is_packed and (fit or I8 in (x.dtype for x in tensors)):
-            raise NotModelledError(f"{op.name} is not modelled with heads of {sizes.depth} and these values or dtypes")
+    dtypes, shapes = {x.dtype for x in tensors}, [x.shape for x in tensors]
+    pad = -sizes.depth % (_LARGE_BLOCK if sizes.depth > _LARGE_ABOVE else _SMALL_BLOCK * (2 if I8 in dtypes else 1))
+    fit = call.input_layout in _LAYOUTS[PROMPT] and dtypes <= {F16, BF16, I8} and not any(x.is_empty for x in tensors)
+    fit = fit and shapes == [*sizes.shapes(call.layout), sizes.result_shape(call.result_layout)]
+    is_per_channel = call.quant_scale2 is not None and call.quant_scale2.size > 1
+    is_unusual = call.layout == "NSD" or sizes.value_depth != sizes.depth or is_per_channel
+    if fit and is_unusual and not call.is_packed and sizes.depth % _SMALL_BLOCK:
+        raise NotModelledError(f"{op.name} is not modelled where it pads NSD, a smaller value or scales per channel")
+    if not (pad and fit) or is_unusual or call.is_packed:
         _attend_older(op, call, outputs, PROMPT)
         return
     pads = (pad,)
@@ -139,13 +141,14 @@ def _attend_to_prompt(op: Op, prompt: PromptArguments, outputs: Outputs) -> None
     query = arranged.apply(op, prompt.query, sizes.heads, pads)
     key, value = (arranged.apply(op, x, sizes.key_heads, pads) for x in (prompt.key, prompt.value))
     call = replace(call, query=query, key=[key], value=[value], input_layout=call.input_layout.replace("H", "ND"))
-    result = op.temporary(results(_inputs(call), call)[0], out.name)
-    _attend_older(op, call, {"attention": result}, PROMPT)
+    padded = op.temporary(TensorSpec(results(_inputs(call), call)[0].shape, out.dtype), out.name)
+    result, _ = _run(op, replace(call, kernel_type=PROMPT), {"attention": padded})
     view_copy(op, arranged.undo(op, result, sizes.heads, pads), out)
 
 
 def _with_lists(call: PromptArguments) -> InferenceArguments:
-    return InferenceArguments(**vars(call) | {"key": [call.key], "value": [call.value]})
+    fields: dict[str, Any] = vars(call) | {"key": [call.key], "value": [call.value]}
+    return InferenceArguments(**fields)
 
 
 def _results(infer: Inference, call: InferenceArguments) -> dict[str, TensorSpec]:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ascend_ops.attention.generated import Launch, as_tiling, check_outputs
+from ascend_ops.attention.generated import SingleKernel, as_tiling, check_outputs
 from ascend_ops.attention.latent_prolog_kernel import compute, work
 from ascend_ops.attention.selected import LATENT_DEPTH, PACKED_DEPTH, POWERS_OF_TWO, ROPE_DEPTH, TILE_SIZE
 from ascend_ops.attention.signatures import Outputs, Signature
@@ -213,11 +213,11 @@ _V3 = Signature(
     kc_scale {_OUTPUTS} >query_norm=query_norm_out_optional?
     >dequant_scale_q_norm=dequant_scale_q_norm_out_optional?""",
 )
-_V2_LAUNCH = Launch(_V2, "MlaPrologV2", compute, work, fidelity=_FIDELITY, formats={NZ})
-_V3_LAUNCH = Launch(_V3, "MlaPrologV3", compute, work, fidelity=_FIDELITY, formats={NZ})
+_V2_KERNEL = SingleKernel(_V2, "MlaPrologV2", compute, work, fidelity=_FIDELITY, formats={NZ})
+_V3_KERNEL = SingleKernel(_V3, "MlaPrologV3", compute, work, fidelity=_FIDELITY, formats={NZ})
 
 
-def _plan(op: Op, call: PrologArguments, outputs: Outputs, launch: Launch, modes: tuple[str, ...]) -> None:
+def _plan(op: Op, call: PrologArguments, outputs: Outputs, kernel: SingleKernel, modes: tuple[str, ...]) -> None:
     if op.has("regbase") and call.weight_quant_mode in _FLOAT8_MODES:
         raise NotModelledError(
             f"{op.name} is not modelled with weightQuantMode {call.weight_quant_mode}, for 8-bit floats"
@@ -229,7 +229,7 @@ def _plan(op: Op, call: PrologArguments, outputs: Outputs, launch: Launch, modes
         _check_caches(op, call, modes)
         outputs = check_outputs(op, outputs, _results(call, with_norm="query_norm" in outputs))
     if outputs:
-        launch.run(op, call, outputs)
+        kernel.run(op, call, outputs)
 
 
 def _sample(dtype: DType) -> dict[str, Any]:
@@ -250,7 +250,7 @@ _V2.declare(
     "ops-transformer/attention/mla_prolog_v2",
     "The projections, norms and rotations before latent attention. It gives the two parts of the query, and writes "
     "those of the key into the caches. A token with a negative index is not written. Three weights are in FRACTAL_NZ.",
-    lambda op, call, outputs: _plan(op, _with_modes(call), outputs, _V2_LAUNCH, _PAGED_MODES[:2]),
+    lambda op, call, outputs: _plan(op, _with_modes(call), outputs, _V2_KERNEL, _PAGED_MODES[:2]),
     lambda _, call: _results(_with_modes(call)),
     _sample,
 )
@@ -259,7 +259,7 @@ _V3.declare(
     "As aclnnMlaPrologV2WeightNz, with more cache modes, two scales, and the normalised query. Its parameters are "
     "those that op-plugin passes to CANN 8.5 and later. 8-bit floats are not modelled.",
     lambda op, call, outputs: _plan(
-        op, call, outputs, _V3_LAUNCH, (*_PAGED_MODES, "TND" if call.token_x.ndim == 2 else "BSND")
+        op, call, outputs, _V3_KERNEL, (*_PAGED_MODES, "TND" if call.token_x.ndim == 2 else "BSND")
     ),
     lambda _, call: _results(call),
     _sample,

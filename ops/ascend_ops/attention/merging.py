@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ascend_ops.attention.generated import Launch, as_tiling, check_outputs
+from ascend_ops.attention.generated import SingleKernel, as_tiling, check_outputs
 from ascend_ops.attention.signatures import Outputs, Signature
 from ascend_ops.attention.spans import stretches
 from ascend_ops.declaring import operator
@@ -162,7 +162,7 @@ def _join_two(chip: Chip, x: Any) -> None:
     x.softmax_max[...], x.softmax_sum[...] = peak, total
 
 
-_RING_LAUNCH = Launch(
+_RING_KERNEL = SingleKernel(
     _RING,
     "RingAttentionUpdate",
     _join_two,
@@ -201,7 +201,7 @@ def _ring_update(op: Op, call: RingArguments, outputs: Outputs) -> None:
             op.check_shape(x, (*rows, _COPIES))
         op.require(layout == "TND" or (heads and first.shape[2] % heads == 0), f"{heads} heads do not divide {first!r}")
         outputs = check_outputs(op, outputs, _ring_results(call))
-    _RING_LAUNCH.run(op, call, outputs)
+    _RING_KERNEL.run(op, call, outputs)
 
 
 def _ring_sample(dtype: DType) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ascend_ops.attention.generated import Launch, as_tiling, check_outputs
+from ascend_ops.attention.generated import SingleKernel, as_tiling, check_outputs
 from ascend_ops.attention.ragged import RaggedArguments, RaggedSequence, check_sequences, most_keys, sequences
 from ascend_ops.attention.signatures import Outputs, Signature
 from ascend_ops.attention.sparsity import UNLIMITED
@@ -158,7 +158,7 @@ _QUANTIZED = Signature(
     value_quant_mode {_SETTINGS} quant_scale_repo_mode tile_size rope_head_dim >attention""",
 )
 _PADDED = "query", "sparse_indices", "block_table"
-_PLAIN_LAUNCH = Launch(
+_PLAIN_KERNEL = SingleKernel(
     _PLAIN,
     "SparseFlashAttention",
     _attend,
@@ -167,7 +167,7 @@ _PLAIN_LAUNCH = Launch(
     caches=("key", "value", "key_rope"),
     fidelity=_FIDELITY,
 )
-_QUANTIZED_LAUNCH = Launch(
+_QUANTIZED_KERNEL = SingleKernel(
     _QUANTIZED,
     "KvQuantSparseFlashAttention",
     _attend,
@@ -196,7 +196,7 @@ def _plan(op: Op, call: SelectedArguments, outputs: Outputs) -> None:
         _check_selection(op, call, POWERS_OF_TWO[-1])
         op.require(not (call.return_softmax_lse and call.block_table), "returnSoftmaxLse goes with no paged cache")
         outputs = check_outputs(op, outputs, _results(call))
-    _PLAIN_LAUNCH.run(op, call, outputs)
+    _PLAIN_KERNEL.run(op, call, outputs)
 
 
 def _plan_quantized(op: Op, call: SelectedArguments, outputs: Outputs) -> None:
@@ -215,7 +215,7 @@ def _plan_quantized(op: Op, call: SelectedArguments, outputs: Outputs) -> None:
         op.check_shape(call.key, (*call.key.shape[:-1], PACKED_DEPTH))
         _check_selection(op, call, _MAX_QUANTIZED_BLOCK)
         outputs = check_outputs(op, outputs, _results(call))
-    _QUANTIZED_LAUNCH.run(op, call, outputs)
+    _QUANTIZED_KERNEL.run(op, call, outputs)
 
 
 def _sample(dtype: DType) -> dict[str, Any]:
