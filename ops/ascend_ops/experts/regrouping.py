@@ -5,18 +5,18 @@ import numpy as np
 from ascend_ops.declaring import operator
 from ascend_ops.experts.whole import check_each, launch_whole, moving_rows, total_bytes, whole_kernel, written_if
 from ascend_ops.fused.common import FROM_A2, check_alike, has_shape, like, tiling_requires, tiling_requires_shape
+from ascend_ops.quantization.codes import FLOAT4, FLOAT8
+from ascend_ops.quantization.launching import BYTE_FLOATS
 from ascend_sim.authoring import (
     BF16,
     EXACT,
-    F8_E4M3,
-    F8_E5M2,
     F8_E8M0,
     F16,
     F32,
-    HIF8,
     I8,
     I32,
     I64,
+    U8,
     Array,
     Chip,
     Op,
@@ -30,7 +30,7 @@ from ascend_sim.authoring import (
 
 _FOLDER = "ops-transformer/moe"
 _MOST_EXPERTS, _SORT_LIMIT, _LONGEST_TOKEN = 2048, 2**24, 16384
-_NARROW = F8_E4M3, F8_E5M2, HIF8
+_NARROW = *BYTE_FLOATS, *FLOAT4
 
 
 def _first_sort(chip: Chip, out: Array, places: Array, experts: Array, x: Array, rows: Array, choices: Array) -> None:
@@ -86,7 +86,7 @@ _BY_EXPERT = whole_kernel(
     "MoeReRouting",
     _by_expert,
     lambda out, scales, index, *_: moving_rows(out, total_bytes(out, scales, index)),
-    engine=on_cores(dtype_table(a2_kernels=[F16, BF16, I8], regbase=_NARROW), otherwise=None),
+    engine=on_cores(dtype_table(a2_kernels=[F16, BF16, I8], regbase=[*FLOAT8, U8]), otherwise=None),
     fidelity=EXACT,
     copies=[0, 2],
     writes_part_of=range(3),

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from ascend_ops.declaring import operator
-from ascend_ops.experts.quantizing import DYNAMIC, STATIC, UNQUANTIZED
+from ascend_ops.experts.quantizing import DYNAMIC, MICRO_MODES, STATIC, UNQUANTIZED
 from ascend_ops.experts.sorting_kernel import ExpertSort, sorting_kernel
 from ascend_ops.experts.whole import Spare, check_each, launch_whole, written_if
 from ascend_ops.fused.common import FROM_310P, FROM_A2, check_alike, tiling_requires, tiling_requires_shape
 from ascend_ops.grouped.call import ENDS, PAIRS, SIZES
+from ascend_ops.quantization.codes import FLOAT8
+from ascend_ops.quantization.scaling import paired_shape
 from ascend_sim.authoring import (
     BF16,
-    F8_E4M3,
-    F8_E5M2,
+    F4_E2M1,
     F8_E8M0,
     F16,
     F32,
@@ -21,6 +22,7 @@ from ascend_sim.authoring import (
     I8,
     I32,
     I64,
+    U8,
     Checks,
     DType,
     Inference,
@@ -35,11 +37,11 @@ from ascend_sim.authoring import (
 )
 
 _FOLDER = "ops-transformer/moe"
-_MOST_EXPERTS, _MOST_PAIRED_EXPERTS, _OLD_COLUMNS, _SCALED_PAIR = 10240, 5120, 32, 64
-_FLOAT8 = F8_E4M3, F8_E5M2
-_TOKENS = dtype_table(F32, F16, BF16, I8, regbase=[*_FLOAT8, HIF8])
+_MOST_EXPERTS, _MOST_PAIRED_EXPERTS, _OLD_COLUMNS = 10240, 5120, 32
+_MICRO = *FLOAT8, F4_E2M1
+_TOKENS = dtype_table(F32, F16, BF16, I8, regbase=[*_MICRO, HIF8])
 #: The 950's further values of quantMode.
-_NARROW_MODES = {*range(2, 10), *range(11, 18)}
+_UNMODELLED_MODES = {*range(4, 9), *range(11, 16)}
 
 
 def _limits(checks: Checks, *_: object, form: ExpertSort, whole: Any, **__: object) -> None:
@@ -62,7 +64,7 @@ _V2 = sorting_kernel("MoeInitRoutingV2", FROM_310P, 4)[False]
 _QUANT_V2 = sorting_kernel("MoeInitRoutingQuantV2", FROM_A2, 5)[True]
 _V3 = sorting_kernel(
     "MoeInitRoutingV3",
-    on_cores(dtype_table(a2_kernels=[F32, F16, BF16, I8], regbase=[*_FLOAT8, HIF8]), otherwise=None),
+    on_cores(dtype_table(a2_kernels=[F32, F16, BF16, I8], regbase=[*FLOAT8, U8]), otherwise=None),
     4,
     tiling=_limits,
 )
@@ -160,7 +162,7 @@ def _init_routing_v2(
 
 def _scale_shapes(x: Operand, form: ExpertSort) -> list[Shape]:
     if form.quantization == UNQUANTIZED:
-        return [(x.shape[0], -(-x.shape[1] // _SCALED_PAIR), 2) if x.dtype in _FLOAT8 else x.shape[:1]]
+        return [paired_shape(x.shape, 1) if x.dtype in _MICRO else x.shape[:1]]
     return [(1,)] if form.quantization == STATIC else [(len(form.experts), x.shape[1]), (1, x.shape[1])]
 
 
@@ -239,7 +241,11 @@ def _v3_outputs(
     scales = _row_scales(choices, *settings)
     if mode == UNQUANTIZED and scale is not None:
         scales = TensorSpec((*scales.shape, *scale.shape[1:]), scale.dtype)
-    return *_sorted(x, choices, x.dtype if mode == UNQUANTIZED else I8, *settings), TensorSpec(counts, I64), scales
+    dtype = x.dtype if mode == UNQUANTIZED else I8
+    if mode in MICRO_MODES:
+        dtype, (rows, pairs, two) = MICRO_MODES[mode].dtype, paired_shape((scales.size, sum(x.shape[-1:])), 1)
+        scales = TensorSpec((rows, pairs * two) if dtype in FLOAT8 else (rows, pairs, two), F8_E8M0)
+    return *_sorted(x, choices, dtype, *settings), TensorSpec(counts, I64), scales
 
 
 @operator(
@@ -271,29 +277,34 @@ def _init_routing_v3(
     """As aclnnMoeInitRoutingV2 and its quantising form, for a range of the experts. Other choices get the row -1.
 
     The rows and scales after the last active expert's stay unwritten. The open source is of an older release, so
-    padding, static quantisation, summed counts and activeNum follow torch_npu's doc.
+    padding, static quantisation, MX formats, summed counts and activeNum follow torch_npu's doc. DAV_3510's modes
+    for hifloat8, int4 and blocks of 128 are not modelled.
     """
     bounds, mode, scale = active_expert_range_optional, quant_mode, scale_optional
     inputs = x, expert_idx, scale, offset_optional
     counts, scales = expert_tokens_count_or_cumsum_out, expanded_scale_out
     counting = expert_tokens_num_type, expert_tokens_num_flag
     settings = active_num, expert_capacity, expert_num, drop_pad_mode, *counting, mode, bounds, row_idx_type
-    if op.has("regbase") and mode in _NARROW_MODES:
-        raise NotModelledError(f"{op.name} with quantMode {mode} is not modelled")
+    if op.has("regbase") and mode in _UNMODELLED_MODES:
+        raise NotModelledError(f"quantMode {mode}")
     op.check_dtype(x, _TOKENS)
     check_each(op, I32, expert_idx, expanded_row_idx_out)
     check_each(op, F32, offset_optional)
-    check_each(op, F8_E8M0 if x.dtype in _FLOAT8 else F32, scale, scales)
+    is_micro = op.has("regbase") and mode in MICRO_MODES
+    if is_micro:  # which reads no scale
+        op.check_dtype(x, {F16, BF16})
+        inputs, scale = (x, expert_idx, None, None), None
+    check_each(op, F8_E8M0 if x.dtype in _MICRO else F32, scale)
     check_each(op, I64, counts)
     op.check_rank(x, expert_idx, least=2, most=2)
     op.check_shape(expert_idx, (x.shape[0], expert_idx.shape[1]))
     op.require(len(bounds or ()) in (0, 2), "activeExpertRange must be empty, or a start and an end")
-    op.require(mode in (UNQUANTIZED, STATIC, DYNAMIC), f"quantMode is {mode}; on this SoC it must be -1, 0 or 1")
+    op.require(is_micro or mode in (UNQUANTIZED, STATIC, DYNAMIC), f"quantMode is {mode}, which this SoC lacks")
     capacity = expert_capacity if drop_pad_mode == 1 else 0
     op.require(capacity <= x.shape[0], f"expertCapacity is {capacity}; it may be {x.shape[0]} at most")
     form = ExpertSort(_active(expert_num, bounds), True, capacity, counting[0], row_idx_type == 1, mode)
     op.require(not (fault := _scale_fault(x, scale, offset_optional, form)), fault)
-    has_scales = mode == DYNAMIC or (mode == UNQUANTIZED and scale is not None)
+    has_scales = is_micro or mode == DYNAMIC or (mode == UNQUANTIZED and scale is not None)
     outs = expanded_x_out, expanded_row_idx_out, written_if(counting[1], counts), written_if(has_scales, scales)
     for out, wanted in zip(outs, _v3_outputs(None, *inputs, *settings), strict=True):
         if not isinstance(out, Spare):
@@ -301,6 +312,8 @@ def _init_routing_v3(
             op.check_shape(out, wanted.shape)
     if x.dtype not in (F32, F16, BF16) and mode != UNQUANTIZED:
         op.not_modelled("quantising tokens that are not floats, which the doc calls meaningless")
+    if capacity and is_micro:
+        op.not_modelled("dropPadMode 1 with an MX format")
     if capacity and counting[1] and counting[0] != SIZES:
         op.not_modelled("dropPadMode 1 with an expertTokensNumType other than 1")
     launch_whole(op, _V3[mode != UNQUANTIZED], inputs, settings, outs, form=form, has_scales=True)

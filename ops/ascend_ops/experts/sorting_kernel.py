@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascend_ops.experts.quantizing import DYNAMIC, STATIC, UNQUANTIZED, by_constants, by_token
+from ascend_ops.experts.quantizing import DYNAMIC, MICRO_MODES, STATIC, UNQUANTIZED, by_constants
 from ascend_ops.experts.whole import moving_rows, total_bytes, whole_kernel
 from ascend_ops.grouped.call import ENDS, SIZES
-from ascend_sim.authoring import EXACT, I32, Array, Chip, EngineRule, Kernel, TensorSpec, Work, widen, within_ulp
+from ascend_ops.quantization.codes import encoded
+from ascend_ops.quantization.scaling import symmetric
+from ascend_sim.authoring import EXACT, I8, I32, Array, Chip, EngineRule, Kernel, TensorSpec, Work, widen, within_ulp
 
 _QUANTIZING_OPERATIONS = 6
 
@@ -40,7 +42,10 @@ def _converted(rows: Array, tokens: Array, experts: Array, mode: int, scale: Any
     if mode == STATIC:
         return by_constants(rows, scale, offset), None
     if mode == DYNAMIC:
-        return by_token(widen(rows) if scale is None else widen(rows) * scale[experts if len(scale) > 1 else 0])
+        values, scales = symmetric(widen(rows) * (1 if scale is None else scale[experts if len(scale) > 1 else 0]), I8)
+        return encoded(values, I8), scales
+    if mode in MICRO_MODES:
+        return MICRO_MODES[mode].apply(rows)
     return rows, None if scale is None else scale[tokens]
 
 
@@ -79,6 +84,8 @@ def _sort(
         places[...] = -1
         places[kept] = rows
     tokens, rows = kept[: len(out)] // (choices.size // max(len(x), 1) or 1), rows[: len(out)]
+    if not rows.size * out.size:
+        return
     out[rows], scales = _converted(x[tokens], tokens, experts[: len(out)], form.quantization, scale, offset)
     if out_scales is not None:
         out_scales[rows] = scales.reshape(len(rows), *out_scales.shape[1:])

@@ -1,9 +1,11 @@
 """Entry points that are one kernel, and whose arguments are inputs, then settings, then outputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
-from ascend_ops.fused.common import launch, like
+from ascend_ops.fused.common import like
+from ascend_ops.kernels import contiguous, view_copy
+from ascend_ops.quantization.launching import as_bytes, from_bytes
 from ascend_sim.authoring import Chip, DType, Kernel, Op, Operand, PublicCall, TensorSpec, Work
 
 
@@ -18,16 +20,22 @@ class _WholeCall(NamedTuple):
     settings: tuple[Any, ...]
     #: None for each output that is written.
     outputs: tuple[Spare | None, ...]
+    #: Of the kernel's outputs and inputs, some of which it sees as bytes.
+    dtypes: tuple[DType | None, ...]
+    in_lists: Container[int]
 
     def spread(self, tensors: Sequence[Any]) -> list[Any]:
         """The outputs, with None for each spare one, and then the inputs."""
         rest = iter(tensors)
         return [*(None if spare else next(rest) for spare in self.outputs), *rest]
 
-    def on_card(self, tensors: Sequence[Operand]) -> list[PublicCall]:
-        spread = self.spread(tensors)
+    def on_card(self, tensors: Sequence[Any]) -> list[PublicCall]:
+        spread = self.spread(
+            [x if held is None else from_bytes(x, held) for x, held in zip(tensors, self.dtypes, strict=True)]
+        )
         outputs = [spare.tensor if spare else x for spare, x in zip(self.outputs, spread, strict=False)]
-        return [(self.name, *spread[len(outputs) :], *self.settings, *outputs)]
+        inputs = [[x] if x is not None and at in self.in_lists else x for at, x in enumerate(spread[len(outputs) :])]
+        return [(self.name, *inputs, *self.settings, *outputs)]
 
 
 def whole_kernel(type: str, compute: Callable[..., None], work: Callable[..., Work], **fields: Any) -> Kernel:
@@ -55,12 +63,25 @@ def launch_whole(
     inputs: Sequence[Operand | None],
     settings: Sequence[Any],
     outs: Sequence[Operand | Spare],
+    *,
+    in_place: Container[int] = (),
+    in_lists: Container[int] = (),
     **attributes: Any,
 ) -> None:
+    """The inputs at the positions `in_place` are read where they lie. Those at `in_lists` are lists of one tensor."""
     written = [x for x in outs if not isinstance(x, Spare)]
-    whole = _WholeCall(op.name, tuple(settings), tuple(x if isinstance(x, Spare) else None for x in outs))
-    if not all(x.is_empty for x in written):
-        launch(op, kernel, inputs, written, whole=whole, **attributes)
+    if all(x.is_empty for x in written):
+        return
+    spares = tuple(x if isinstance(x, Spare) else None for x in outs)
+    dtypes = tuple(None if x is None else x.dtype for x in (*written, *inputs))
+    seen = [None if x is None else as_bytes(op, x) for x in inputs]
+    dense = [x if x is None or at in in_place else contiguous(op, x) for at, x in enumerate(seen)]
+    targets = [as_bytes(op, x) for x in written]
+    results = [op.temporary(like(x), f"the {kernel.type} result") for x in targets]
+    whole = _WholeCall(op.name, tuple(settings), spares, dtypes, in_lists)
+    op.run_many(kernel, *dense, outputs=results, whole=whole, **attributes)
+    for result, out in zip(results, targets, strict=True):
+        view_copy(op, result, out)
 
 
 def check_each(op: Op, dtype: DType, *tensors: Operand | None) -> None:

@@ -158,10 +158,10 @@ def _grouped_matmul_v4(
 ) -> None:
     """A matrix product for each group. groupType 0 cuts the rows of x, 2 the summed axis, and -1 nothing.
 
-    The operands are floats, int8 with scales and an activation, or floats by an int8 weight. Rows after the last group
-    stay unwritten. The values of int4 modes are not modelled. We follow the host checks of an older release, and not
-    its tiling. That release lacks DAV_3510, so there we apply DAV_2201's rules, and other quantised modes are not
-    modelled.
+    The operands are floats, int8 with scales and an activation, int4, or floats or int8 by a narrower weight. For int8
+    by int4, bias must be 8 times the sums of the scaled weight's columns. Rows after the last group stay unwritten. We
+    follow the host checks of an older release. That release lacks DAV_3510, so there we apply DAV_2201's rules. Its
+    float8, hifloat8 and MX products follow the doc, and its other quantised modes are not modelled.
     """
     extras = _extras(
         bias_optional,

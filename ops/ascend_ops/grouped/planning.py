@@ -1,16 +1,33 @@
 """From the arguments of a grouped product to its kernels."""
 
-from ascend_ops.grouped.call import SPLIT_K, Extras, GroupedCall
-from ascend_ops.grouped.kernel import GROUPED_MATMUL, Grouping
-from ascend_ops.grouped.modes import check_mode
+from ascend_ops.grouped.call import SPLIT_K, Extras, GroupedCall, lies_transposed
+from ascend_ops.grouped.kernel import GROUPED_MATMUL, INT8_BY_INT4, Grouping
+from ascend_ops.grouped.modes import check_mode, is_documented_int8_by_int4
 from ascend_ops.grouped.shapes import check_shapes
 from ascend_ops.kernels import contiguous, view_copy
 from ascend_ops.kernels.layout import BLOCK_BYTES
-from ascend_ops.linalg.kernels import NZ
+from ascend_ops.linalg.kernels import NZ, swapped
 from ascend_ops.linalg.operands import TILE, load, reformat
+from ascend_ops.quantization.codes import FLOAT8
+from ascend_ops.quantization.launching import as_bytes
 from ascend_ops.quantized_products.scales import as_int4
 from ascend_sim import AclError, NotModelledError, TensorSpec
-from ascend_sim.authoring import BF16, F16, F32, I4, I8, I32, I64, Op, PerArch, Status, dtype_name
+from ascend_sim.authoring import (
+    BF16,
+    F8_E8M0,
+    F16,
+    F32,
+    I4,
+    I8,
+    I32,
+    I64,
+    DType,
+    Op,
+    Operand,
+    PerArch,
+    Status,
+    dtype_name,
+)
 
 #: Whether an architecture has the kernel for every list and mode, only for a stacked float16 weight, or not at all.
 _IN_FULL, _IN_PART, _NOT_AT_ALL = range(3)
@@ -22,8 +39,9 @@ _NZ_OUTPUTS = {
     (I8, I8): {F16, BF16, I32},
     (I8, I4): {F16, BF16},
     (I4, I4): {F16, BF16},
+    **{(x, weight): {F16, BF16, F32} for x in FLOAT8 for weight in FLOAT8},
 }
-_TILE_COLUMNS = {F16: TILE, BF16: TILE, I8: 2 * TILE, I4: 4 * TILE}
+_TILE_COLUMNS = {F16: TILE, BF16: TILE, I8: 2 * TILE, I4: 4 * TILE, **dict.fromkeys(FLOAT8, 2 * TILE)}
 
 
 def has_one_form(op: Op) -> bool:
@@ -34,7 +52,7 @@ def plan(op: Op, call: GroupedCall, *, unpacks: bool = True, takes_tiles: bool =
     """With `unpacks`, an int32 holds eight int4 values. With `takes_tiles`, the weight is read as FRACTAL_NZ."""
     seen = call
     if unpacks:
-        seen = call._replace(x=[as_int4(op, x) for x in call.x], weight=[as_int4(op, x) for x in call.weight])
+        seen = call._replace(x=[_unpacked(op, x) for x in call.x], weight=[_unpacked(op, x) for x in call.weight])
     dtypes = seen.x[0].dtype, seen.weight[0].dtype
     try:
         if has_one_form(op):
@@ -57,8 +75,9 @@ def plan(op: Op, call: GroupedCall, *, unpacks: bool = True, takes_tiles: bool =
         op.check_dtype(call.y[0], _NZ_OUTPUTS[dtypes])
     _check_tiles(op, seen, takes_tiles)
     _check_kernel(op, seen)
-    if I4 in dtypes:
-        op.not_modelled("a grouped product of int4 values")
+    if dtypes == (I8, I4) and not is_documented_int8_by_int4(seen):
+        op.not_modelled("int8 by int4 without one stacked weight, a packed scale and a float32 bias for each column")
+        dtypes = I8, I8
     if takes_tiles and call.weight[0].format != NZ:
         op.not_modelled(f"a weight in {call.weight[0].format} whose bytes are read as {NZ}")
     if call.group_type == SPLIT_K and (
@@ -67,14 +86,22 @@ def plan(op: Op, call: GroupedCall, *, unpacks: bool = True, takes_tiles: bool =
         op.not_modelled("groupType 2 with several weights or outputs, or with more groups than the output has")
     if call.activation and call.y[0].dtype in (I8, I32):
         op.not_modelled("an activation with an integer output")
-    _run(op, call)
+    _run(op, call, dtypes)
+
+
+def _unpacked(op: Op, x: Operand) -> Operand:
+    return swapped(as_int4(op, swapped(x))) if x.dtype == I32 and lies_transposed(x) else as_int4(op, x)
 
 
 def _is_quantized(call: GroupedCall) -> bool:
     x, weight = call.x[0].dtype, call.weight[0].dtype
     return bool(
         weight.itemsize == 1
-        and (call.extras.antiquant_scale if x in (F16, BF16) else x.itemsize == 1 and call.extras.scale)
+        and (
+            call.extras.antiquant_scale
+            if x in (F16, BF16)
+            else x.itemsize == 1 and (call.extras.scale or call.extras.antiquant_scale)
+        )
     )
 
 
@@ -106,10 +133,10 @@ def _check_kernel(op: Op, call: GroupedCall) -> None:
             op.refuse(reason, Status.INNER_NULLPTR)
 
 
-def _run(op: Op, call: GroupedCall) -> None:
-    xs = [load(op, x, x.dtype).stored for x in call.x]
-    weights = [load(op, x, x.dtype, weight=True).stored for x in call.weight]
-    extras = Extras(*([contiguous(op, x) for x in tensors] for tensors in call.extras))
+def _run(op: Op, call: GroupedCall, held: tuple[DType, DType]) -> None:
+    xs = [as_bytes(op, load(op, x, x.dtype).stored) for x in call.x]
+    weights = [as_bytes(op, load(op, x, x.dtype, weight=True).stored) for x in call.weight]
+    extras = Extras(*([x if x.dtype == F8_E8M0 else contiguous(op, x) for x in tensors] for tensors in call.extras))
     listed = [] if call.group_list is None else [contiguous(op, call.group_list)]
     if call.host_ends:
         listed = [op.constant(list(call.host_ends), I64, "groupList")]
@@ -117,8 +144,13 @@ def _run(op: Op, call: GroupedCall) -> None:
         weights = [reformat(op, x, NZ) for x in weights]
     results = [op.temporary(TensorSpec(y.shape, y.dtype), y.name) for y in call.y]
     lists = xs, weights, *extras, listed
-    settings = call.split_item, call.group_type, call.list_type, call.activation, call.host_ends
+    settings = call.split_item, call.group_type, call.list_type, call.activation, call.host_ends, held
     form = Grouping((len(results), *map(len, lists)), call.transposed, *settings)
-    op.run_many(GROUPED_MATMUL, *(x for tensors in lists for x in tensors), outputs=results, form=form)
+    op.run_many(
+        INT8_BY_INT4 if held == (I8, I4) else GROUPED_MATMUL,
+        *(x for tensors in lists for x in tensors),
+        outputs=results,
+        form=form,
+    )
     for result, y in zip(results, call.y, strict=True):
         view_copy(op, result, y)

@@ -35,6 +35,13 @@ def product(x, weight, counts, list_type, **more):
     return torch_npu.npu_grouped_matmul([x], [weight], **settings, **more)[0]
 
 
+def in_tiles(weight):
+    torch.npu.config.allow_internal_format = True
+    tiled = torch_npu.npu_format_cast(weight, NZ)
+    torch.npu.config.allow_internal_format = False
+    return tiled
+
+
 def routed(x, logits, local, **more):
     shares, experts, _ = torch_npu.npu_moe_gating_top_k(logits.npu(), K)
     shares = shares * ((experts >= local.start) & (experts < local.stop))
@@ -48,9 +55,7 @@ def test_a_layer_leaves_other_ranks_rows_alone(local, list_type, tiled):
     x, logits, up, down = layer()
     weights = [w[local.start : local.stop].npu() for w in (up, down)]
     if tiled:
-        torch.npu.config.allow_internal_format = True
-        weights = [torch_npu.npu_format_cast(w, NZ) for w in weights]
-        torch.npu.config.allow_internal_format = False
+        weights = [in_tiles(w) for w in weights]
     shares, rows, places, counts, _ = routed(x, logits, local, expert_tokens_num_type=list_type)
     rows = product(torch_npu.npu_swiglu(product(rows, weights[0], counts, list_type)), weights[1], counts, list_type)
     for index in places, places.abs():
@@ -90,3 +95,81 @@ def test_outputs_that_are_not_asked_for_are_none():
     outputs = torch_npu.npu_moe_init_routing_quant(torch.ones(2, 8).npu(), torch.zeros(2, 1, dtype=torch.int32).npu())
     assert [x is None for x in outputs] == [False, False, True, True, False]
     assert outputs[0].tolist() == [[127] * 8] * 2
+
+
+def whole(*shape, limit=8):
+    return torch.randint(-limit, limit, shape, generator=torch.Generator().manual_seed(sum(shape)))
+
+
+def as_int4(values):
+    return ((values.unflatten(-1, (-1, 8)) & 15) << 4 * torch.arange(8)).sum(-1).int().npu()
+
+
+def as_words(scale):
+    return scale.float().view(torch.int32).long().npu()
+
+
+def by_rows(x, weight):
+    return torch.einsum("mk,mkn->mn", x.float(), weight.float()[[0, 0, 0, 1]])
+
+
+COUNTS = torch.tensor([3, 1])
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_floats_by_an_int4_weight_with_scales_for_stretches(transposed):
+    x, weight, scale, offset = whole(4, 64, limit=2), whole(2, 64, 16), whole(2, 2, 16) / 8, whole(2, 2, 16, limit=2)
+    packed = as_int4(weight.mT).mT if transposed else as_int4(weight)
+    steps = {"antiquant_scale": [scale.half().npu()], "antiquant_offset": [offset.half().npu()]}
+    expected = by_rows(x, (weight + offset.repeat_interleave(32, 1)) * scale.repeat_interleave(32, 1))
+    assert torch.equal(product(x.half().npu(), packed, COUNTS.npu(), 1, **steps).cpu(), expected.half())
+
+
+def test_integers_by_an_int4_weight():
+    weight, scale, tokens = whole(2, 64, 16), whole(2, 2, 16) / 8, torch.tensor([1, 2, 0.5, 4])
+    scaled = weight * scale.repeat_interleave(32, 1)
+    more = {"scale": [as_words(scale)], "per_token_scale": [tokens.npu()], "output_dtype": torch.float16}
+    x = whole(4, 64)
+    got = product(as_int4(x), as_int4(weight), COUNTS.npu(), 1, **more)
+    assert torch.equal(got.cpu(), (by_rows(x, scaled) * tokens[:, None]).half())
+    x, more["bias"] = whole(4, 64, limit=128).to(torch.int8), [(8 * scaled.sum(1)).npu()]
+    got = product(x.npu(), as_int4(weight), COUNTS.npu(), 1, **more)
+    assert torch.equal(got.cpu(), (by_rows(x, scaled) * tokens[:, None]).half())
+    with pytest.raises(ascend_sim.AclError, match="multiple of 64"):
+        product(x[:, :32].contiguous().npu(), as_int4(weight[:, :32]), COUNTS.npu(), 1, **more)
+
+
+def test_fused_products_take_tiled_weights():
+    x, weight = whole(4, 32).to(torch.int8), whole(2, 32, 256).to(torch.int8)
+    tiles = weight.view(2, 2, 16, 8, 32).permute(0, 3, 1, 2, 4).contiguous().npu()
+    scale, tokens, sums = torch.full((2, 256), 1 / 64).npu(), torch.ones(4).npu(), by_rows(x, weight) / 64
+    active = torch.nn.functional.silu(sums[:, :128]) * sums[:, 128:]
+    for out, steps, *_ in (
+        torch_npu.npu_grouped_matmul_swiglu_quant(x.npu(), tiles, COUNTS.cumsum(0).npu(), scale, tokens),
+        torch_npu.npu_grouped_matmul_swiglu_quant_v2(
+            x.npu(), [tiles], [scale], tokens, COUNTS.npu(), group_list_type=1
+        ),
+    ):
+        torch.testing.assert_close(steps.cpu(), active.abs().amax(1) / 127)
+        torch.testing.assert_close(out.cpu().float(), active / steps.cpu()[:, None], rtol=0, atol=0.501)
+    more = {"scale": scale, "pertoken_scale": tokens, "logit": tokens, "row_index": torch.tensor([1, 0, 1, 0]).npu()}
+    out = torch_npu.npu_grouped_matmul_finalize_routing(
+        x.npu(), in_tiles(weight.npu()), COUNTS.npu(), output_bs=2, **more
+    )
+    assert torch.equal(out.cpu(), sums[[1, 0]] + sums[[3, 2]])
+
+
+def test_both_forms_of_the_adding_product_change_their_input():
+    x, total = whole(4, 3).half(), torch.ones(6, 3).npu()
+    out = torch_npu.npu_grouped_matmul_add(total, x.npu(), x.npu(), COUNTS.cumsum(0).npu())
+    expected = 1 + torch.cat([part.T @ part for part in x.float().split([3, 1])])
+    assert torch.equal(out.cpu(), expected)
+    assert torch.equal(total.cpu(), expected)
+
+
+def test_int4_that_was_tiled_as_int8():
+    x, weight, scale = whole(4, 64, limit=128).to(torch.int8), whole(2, 64, 64), torch.full((2, 1, 64), 1 / 8)
+    tiled = in_tiles(as_int4(weight).view(torch.int8)).view(torch.int32)
+    more = {"scale": [as_words(scale)], "bias": [weight.sum(1).float().npu()], "output_dtype": torch.float16}
+    got = product(x.npu(), tiled, COUNTS.npu(), 1, per_token_scale=[torch.ones(4).npu()], **more)
+    assert torch.equal(got.cpu(), (by_rows(x, weight) / 8).half())

@@ -6,15 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_sim.core.dtypes import F4_E2M1, F8_E4M3, F8_E5M2, F8_E8M0, I8
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch.error_codes import ErrCode, ops_error
-from ascend_sim.frontends.torch.routes.quantized_products import require_own_dtype
+from ascend_sim.frontends.torch.numbered_dtypes import dtype_of, new_result, seen_as, seen_by_number
 from ascend_sim.frontends.torch.routes.table import custom
 from ascend_sim.frontends.torch.session import session
-from ascend_sim.frontends.torch.tensors import call, empty
+from ascend_sim.frontends.torch.tensors import call, device_dtype, empty
 
 _FLOATS = torch.float16, torch.bfloat16, torch.float32
 _UNQUANTIZED, _DYNAMIC, _PAIRS, _SUMMED = -1, 1, 2, 1
+_MICRO_MODES = {2: F8_E5M2, 3: F8_E4M3, 9: F4_E2M1, 16: F8_E5M2, 17: F8_E4M3}
+_UNMODELLED_MODES = {*range(4, 9), *range(11, 16)}
+#: The values that two MX scales cover.
+_SCALED_PAIR = 64
 
 
 def require(condition: Any, message: str, code: ErrCode = ErrCode.PARAM) -> None:
@@ -25,6 +30,10 @@ def require(condition: Any, message: str, code: ErrCode = ErrCode.PARAM) -> None
 def require_matrices(**tensors: Tensor) -> None:
     for name, x in tensors.items():
         require(x.ndim == 2, f"{name} must have 2 dimensions, not {x.ndim}")
+
+
+def _as_exponents(scale: Tensor | None) -> Any:
+    return seen_as(scale, F8_E8M0 if scale is not None and scale.dtype == torch.uint8 else None)
 
 
 def _require_floats(x: Tensor) -> None:
@@ -153,11 +162,13 @@ def _init_routing_v2(
     require(len(bounds) in (0, 2), "active_expert_range must be a start and an end")
     first, last = bounds or (0, expert_num)
     require(last >= first, f"the active experts are {first} to {last}; give expert_num or active_expert_range")
-    if quant_mode == _UNQUANTIZED:
-        require_own_dtype(x, x_dtype)
+    if quant_mode in _UNMODELLED_MODES and session.has("regbase"):
+        raise NotModelledError(f"npu_moe_init_routing_v2 with quant_mode {quant_mode} is not modelled")
     layout = active_num, expert_capacity, expert_num, drop_pad_mode
     rows, count = _sorted_rows(choices, *layout)
-    out = empty((*rows, x.size(1)), x.dtype if quant_mode == _UNQUANTIZED else torch.int8)
+    held = dtype_of(x_dtype if quant_mode == _UNQUANTIZED else None, device_dtype(x.dtype))
+    width = x.size(1) * (2 if held == F4_E2M1 else 1)
+    out, seen = new_result((*rows, width), held if quant_mode == _UNQUANTIZED else _MICRO_MODES.get(quant_mode, I8))
     places = empty((choices.numel(),), choices.dtype)
     if not session.has("a2_kernels"):
         counts, last_output = empty((last - first,), torch.int32), empty((max(expert_num, 0),), torch.int32)
@@ -165,12 +176,18 @@ def _init_routing_v2(
     else:
         counts = empty((max(expert_num, 0), 2) if expert_tokens_num_type == _PAIRS else (last - first,), torch.int64)
         last_output = empty((count,), torch.float32)
+        pairs, has_exponents = (width + _SCALED_PAIR - 1) // _SCALED_PAIR, held in _MICRO_MODES.values()
+        if _MICRO_MODES.get(quant_mode) in (F8_E4M3, F8_E5M2):
+            last_output = empty((count, 2 * pairs), torch.float8_e8m0fnu)
+        elif quant_mode in _MICRO_MODES or (has_exponents and scale is not None):
+            last_output = empty((count, pairs, 2), torch.uint8)
+        scale = seen_as(scale, F8_E8M0 if has_exponents else None)
         settings = expert_tokens_num_type, expert_tokens_num_flag, quant_mode, bounds, row_idx_type
         name, arguments = "aclnnMoeInitRoutingV3", [scale, offset, *layout, *settings]
     if x.size(0) == 0:
         counts.zero_()
     else:
-        call(name, x, choices, *arguments, out, places, counts, last_output)
+        call(name, seen_as(x, held), choices, *arguments, seen, places, counts, _as_exponents(last_output))
     return out, places, counts, last_output
 
 
@@ -253,7 +270,6 @@ def _re_routing(
     tokens_dtype: int | None = None,
 ) -> Any:
     require(min(tokens.ndim, counts.ndim) > 1, "tokens and expert_token_num_per_rank need more than 1 dimension")
-    require_own_dtype(tokens, tokens_dtype)
     scales = per_token_scales
     outputs = (
         empty(tokens.shape, tokens.dtype),
@@ -261,5 +277,7 @@ def _re_routing(
         empty(tokens.shape[:1], torch.int32),
         empty(counts.shape[1:2], counts.dtype),
     )
-    call("aclnnMoeReRouting", tokens, counts, scales, expert_token_num_type, idx_type, *outputs)
+    inputs = seen_by_number(tokens, tokens_dtype), counts, _as_exponents(scales)
+    seen = seen_by_number(outputs[0], tokens_dtype), _as_exponents(outputs[1]), *outputs[2:]
+    call("aclnnMoeReRouting", *inputs, expert_token_num_type, idx_type, *seen)
     return outputs

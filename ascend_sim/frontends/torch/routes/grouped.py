@@ -7,13 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_sim.frontends.torch.routes.quantized_products import (
-    FLOAT8,
+from ascend_sim.frontends.torch.numbered_dtypes import (
     INT4_PER_INT32,
-    numbered_dtype,
-    require_own_dtype,
-    tiled_weights,
+    NIBBLES,
+    dtype_of,
+    is_transposed,
+    seen_by_number,
+    storage_dtype,
 )
+from ascend_sim.frontends.torch.routes.quantized_products import FLOAT8, tiled_weights
 from ascend_sim.frontends.torch.routes.table import custom
 from ascend_sim.frontends.torch.tensors import call, empty
 
@@ -60,12 +62,11 @@ def _grouped_matmul(x: list[Tensor], weight: list[Tensor], **given: Any) -> list
     weights = weight[0].size(0) if len(weight) == 1 and weight[0].ndim == 3 else len(weight)
     groups = 0 if group_list is None else group_list.size(0)
     _check_counts(x, weights, groups, split_item)
-    for name, tensors in {**given, "x": x, "weight": weight}.items():
-        if given.get(f"{name}_dtype") is not None and tensors:
-            require_own_dtype(tensors[0], given[f"{name}_dtype"])
 
     rows, columns = sum(part.size(0) for part in x), weight[0].size(-1)
-    is_transposed = weight[0].stride(-2) == 1 and weight[0].stride(-1) == weight[0].size(-2)
+    is_turned = is_transposed(weight[0])
+    if not is_turned and all(dtype_of(given.get(f"{name}_dtype")) in NIBBLES for name in ("x", "weight")):
+        columns *= 2
     shapes: list[tuple[int, ...]]
     if split_item in _MANY_OUTPUTS and group_type == _SPLIT_K:
         shapes = [(x[0].size(0), weight[at % len(weight)].size(-1)) for at in range(weights)]
@@ -75,9 +76,10 @@ def _grouped_matmul(x: list[Tensor], weight: list[Tensor], **given: Any) -> list
         cuts_depth = group_type == _SPLIT_K and len(x) == 1
         if cuts_depth and weights != 1:
             raise RuntimeError(f"group_type 2 with one output needs one weight, not {weights}")
-        unpacks = weight[0].dtype == torch.int32 and (len(x) > 1 or cuts_depth or not is_transposed)
+        unpacks = weight[0].dtype == torch.int32 and (len(x) > 1 or cuts_depth or not is_turned)
         shapes = [(*[groups] * cuts_depth, rows, columns * (INT4_PER_INT32 if unpacks else 1))]
-    outputs = [empty(shape, numbered_dtype(given.get("output_dtype"), x[0].dtype)) for shape in shapes]
+    number = given.get("output_dtype")
+    outputs = [empty(shape, x[0].dtype if number is None else storage_dtype(dtype_of(number))) for shape in shapes]
 
     settings = [split_item, group_type, given.get("group_list_type") or 0, given.get("act_type") or 0]
     optional = *map(given.get, _EXTRAS), group_list, *map(given.get, _ACTIVATION)
@@ -88,7 +90,12 @@ def _grouped_matmul(x: list[Tensor], weight: list[Tensor], **given: Any) -> list
             name, settings = "aclnnGroupedMatmulV5", [*settings, given.get("tuning_config")]
         else:
             name = "aclnnGroupedMatmulV4"
-        call(name, x, tiled or weight, *optional, *settings, outputs, None, None)
+        lists = {"x": x, "weight": tiled or weight} | {extra: given.get(extra) for extra in _EXTRAS}
+        seen = [
+            parts and [seen_by_number(part, given.get(f"{key}_dtype")) for part in parts]
+            for key, parts in lists.items()
+        ]
+        call(name, *seen, *optional[len(_EXTRAS) :], *settings, outputs, None, None)
     return outputs
 
 
