@@ -16,7 +16,7 @@ from ascend_sim.runtime import tensor as simulated
 ACL_OFFSET = 256
 QINT8, QUINT8, QINT32, QUINT4X2 = 12, 13, 14, 16
 INT4_PER_INT32 = 8
-NIBBLES = dtypes.I4, dtypes.F4_E2M1, dtypes.F4_E1M2
+NIBBLES = frozenset({dtypes.I4, dtypes.F4_E2M1, dtypes.F4_E1M2})
 _NUMBERED: dict[int, DType] = {
     **dict(enumerate([dtypes.U8, dtypes.I8, dtypes.I16, dtypes.I32, dtypes.I64, dtypes.F16, dtypes.F32, dtypes.F64])),
     8: dtypes.C32,
@@ -49,6 +49,13 @@ def is_transposed(x: Tensor) -> bool:
     return x.ndim > 1 and x.stride(-2) == 1 and x.stride(-1) == x.shape[-2] and x.shape[-2:] != (1, 1)
 
 
+def value_shape(x: Tensor, dtype: DType | None) -> tuple[int, ...]:
+    """Of the values that `seen_as` finds in it."""
+    if dtype not in NIBBLES and x.dtype != torch.float4_e2m1fn_x2:
+        return tuple(x.shape)
+    return tuple(size * 2 if at == x.ndim - 1 - is_transposed(x) else size for at, size in enumerate(x.shape))
+
+
 def seen_as(x: Any, dtype: DType | None) -> Any:
     """An argument for `call`. A byte holds two 4-bit values, along the axis that lies innermost."""
     if isinstance(x, Tensor) and x.dtype == torch.float4_e2m1fn_x2:
@@ -76,8 +83,12 @@ def seen_as(x: Any, dtype: DType | None) -> Any:
     )
 
 
+def named_dtype(number: int | None) -> DType | None:
+    return None if number is None else dtype_of(number)
+
+
 def seen_by_number(x: Any, number: int | None) -> Any:
-    return seen_as(x, None if number is None else dtype_of(number))
+    return seen_as(x, named_dtype(number))
 
 
 def narrowed(shape: Sequence[int], count: int) -> tuple[int, ...]:

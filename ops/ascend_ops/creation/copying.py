@@ -6,6 +6,7 @@ from ascend_ops.declaring import operator, public
 from ascend_ops.kernels import view_copy
 from ascend_ops.kernels.layout import broadcast_to
 from ascend_ops.pointwise import dense, sample
+from ascend_ops.quantization.casting import cast_codes
 from ascend_sim import Tensor
 from ascend_sim.authoring import C32, F16, F32, I4, DType, DTypeLike, Op, Operand, Out, as_dtype, invoke
 
@@ -23,14 +24,15 @@ def _cast(op: Op, self: Operand, dtype: DType, out: Out) -> None:
     Floats round to nearest even. Into integers they truncate and NaN gives 0; they saturate into int32 and int64, and
     wrap into narrower ones. Before DAV_3510 the vendor promises int32 to int8 only inside (-2048, 1920), and float64
     to uint8 only from 0 up; we wrap. On DAV_2002 it promises float32 to int64 or uint8, and int64 to float32, only
-    inside the range of int32. What overflow into an 8-bit float gives on a card is unknown.
+    inside the range of int32. What overflow into an 8-bit float gives on a card is unknown. hifloat8 takes a tie away
+    from zero, and float4 saturates.
     """
     op.check_dtype(self, dtypes.CAST_SOURCE)
     op.check_dtype(dtype, dtypes.CAST_TARGET, "dtype")
     op.check_rank(self)
     op.check_same_shape(self, out)
     op.require(out.dtype != I4 or self.is_contiguous, f"self is {self!r}; for an int4 output it must be contiguous")
-    if not self.is_empty:
+    if not self.is_empty and not cast_codes(op, self, dtype, out):
         view_copy(op, dense(op, self, dtype), out)
 
 

@@ -18,6 +18,7 @@ from ascend_ops.quantization.launching import (
     check_quantized_shape,
     kernel_limit,
     launch,
+    shape_limits,
     target,
 )
 from ascend_ops.quantization.scaling import symmetric
@@ -39,15 +40,17 @@ from ascend_sim.authoring import (
     Status,
     TensorSpec,
     dtype_table,
+    rounded,
 )
 
-#: The dtypes of x, of the scales and of the zero points for which there is a kernel.
+#: The dtypes of x, of the scales and of the zero points for which there is a kernel. The definition lacks int32 zero
+#: points for a float32 x, but op-plugin's tests use them.
 _ON_A2 = {(F16, F32, I32), (BF16, BF16, BF16), (BF16, F32, I32)}
 _KERNELS: PerArch[set[tuple[DType, DType, DType]]] = PerArch(
     dav_1001=set(),
     dav_2002={(F16, F32, I32)},
     dav_2201=_ON_A2,
-    dav_3510=_ON_A2 | {(F16, F16, F16), *((x, F32, F32) for x in ALL_FLOATS)},
+    dav_3510=_ON_A2 | {(F16, F16, F16), (F32, F32, I32), *((x, F32, F32) for x in ALL_FLOATS)},
 )
 #: Whether aclnnAddRmsNormQuantV2 has the narrow checks of the parts before the 950.
 _IS_NARROW = PerArch(dav_1001=False, dav_2002=True, dav_2201=True, dav_3510=False)
@@ -59,7 +62,7 @@ _DYNAMIC_RESULTS = dtype_table(a2_kernels=[I8, I4], regbase=BYTE_FLOATS)
 def rms_norm(x: Array, gamma: Array, beta: Array | None, epsilon: float) -> tuple[Array, Array]:
     """As rows of gamma's size, and the reciprocal of each row's root mean square."""
     rows = x.reshape(-1, gamma.size)
-    rstd = 1 / np.sqrt(np.vecdot(rows, rows)[:, None] / gamma.size + F32.type(epsilon))
+    rstd = rounded((np.vecdot(rows, rows)[:, None] / gamma.size + F32.type(epsilon)).astype(float) ** -0.5, F32)
     values = rows * rstd * gamma.ravel()
     return values if beta is None else values + beta.ravel(), rstd
 
@@ -74,8 +77,8 @@ def norm_limits(x: Operand, gamma: Operand, epsilon: float, *alike: Operand | No
     }
 
 
-def _same_shapes(x: Operand, *others: Operand | None) -> dict[str, object]:
-    return {f"{y.name} is {list(y.shape)}; it must be {list(x.shape)}": y.shape == x.shape for y in present(*others)}
+def rstd_spec(x: TensorSpec, gamma: TensorSpec) -> TensorSpec:
+    return TensorSpec(x.shape[: max(x.ndim - gamma.ndim, 0)] + (1,) * min(gamma.ndim, x.ndim), F32)
 
 
 def _static_values(x1: Array, x2: Array, gamma: Array, *vectors: Any, epsilon: float, divides: bool) -> list[Any]:
@@ -103,11 +106,11 @@ def _run_static(op: Op, formula: Formula, inputs: list[Any], attributes: list[An
     limits = kernel_limit(exists and y1.dtype in _RESULTS[op.arch], f"takes, for x, scales and zero points, {known}")
     axis, epsilon, divides = attributes
     vectors = [x for x in present(scale1, scale2, zero1, zero2) if x.size != 1]
-    limits |= norm_limits(x1, gamma, epsilon, *vectors, *beta) | _same_shapes(x1, x2, y1, *sums)
+    limits |= norm_limits(x1, gamma, epsilon, *vectors, *beta) | shape_limits(x1.shape, x2, y1, *sums)
     if axis != -1:
         op.not_modelled(f"the axis {axis}, where the doc asks for -1")
     unused = [] if scale2 else [y2]
-    launch(op, formula, inputs, attributes, outs, unused=unused, limits=limits, epsilon=epsilon, divides=divides)
+    launch(op, formula.given(epsilon=epsilon, divides=divides), inputs, attributes, outs, unused=unused, limits=limits)
 
 
 def _check_wide_dtypes(op: Op, floats: list[Operand], zeros: list[Operand]) -> None:
@@ -287,19 +290,16 @@ def _add_rms_norm_dynamic_quant_v2(
     is_alike = {x.dtype for x in present(*inputs, x_out)} in ({F16}, {BF16}) and {x.dtype for x in scales} == {F32}
     exists = is_alike and target(ys[0]) in _DYNAMIC_RESULTS[op.arch]
     limits = kernel_limit(exists, "needs Atlas A2 or later, one 16-bit dtype for the inputs, and float32 scales")
-    limits |= norm_limits(x1, gamma, epsilon, *inputs[3:]) | _same_shapes(x1, x2, x_out)
+    limits |= norm_limits(x1, gamma, epsilon, *inputs[3:]) | shape_limits(x1.shape, x2, x_out)
     limits["x1 needs two or more axes, and gamma one"] = x1.ndim > 1 == gamma.ndim
-    limits |= {f"{x.name} must be {list(x1.shape[:-1])}": x.shape == x1.shape[:-1] for x in scales}
+    limits |= shape_limits(x1.shape[:-1], *scales)
     launch(
         op,
-        _DYNAMIC,
+        _DYNAMIC.given(epsilon=epsilon, dtype=target(ys[0]), mask=mask),
         inputs,
         [epsilon, mask],
         [y1_out, y2_out, x_out, scale1_out, scale2_out],
         int4=ys,
         unused=[x for pair, wanted in zip(pairs, mask, strict=True) if not wanted for x in pair],
         limits=limits,
-        epsilon=epsilon,
-        dtype=target(ys[0]),
-        mask=mask,
     )

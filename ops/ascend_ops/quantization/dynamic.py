@@ -108,17 +108,13 @@ def _run(op: Op, inputs: list[Any], outs: list[Any], mode: str = "pertoken", lar
     version, attributes = ("V4", [not offset, mode, largest]) if op.has("regbase") else ("V2", [])
     launch(
         op,
-        formula,
+        formula.given(rule=asymmetric if offset else symmetric, dtype=target(y), axis=_AXES[mode], largest=largest),
         inputs,
         [NUMBERS[y.dtype], *attributes],
         outs,
         entry_point=f"aclnnDynamicQuant{version}",
         int4=[y],
         limits=limits,
-        rule=asymmetric if offset else symmetric,
-        dtype=target(y),
-        axis=_AXES[mode],
-        largest=largest,
     )
 
 

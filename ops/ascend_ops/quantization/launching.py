@@ -2,14 +2,16 @@
 
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ascend_ops.kernels import contiguous, view_copy
 from ascend_ops.kernels.layout import as_nd
+from ascend_ops.linalg.kernels import ND, swapped
 from ascend_ops.quantization.codes import CODED, FLOAT4, FLOAT8, NIBBLES, RANGES, decoded, encoded
 from ascend_sim.authoring import (
     BF16,
+    F4_E2M1,
     F8_E8M0,
     F16,
     F32,
@@ -40,6 +42,8 @@ from ascend_sim.authoring import (
 HALVES, ALL_FLOATS = (F16, BF16), (F32, F16, BF16)
 BYTE_FLOATS = (*FLOAT8, HIF8)
 INT4_PER_INT32 = 8
+#: What a 32-bit word holds, where it packs eight values.
+WORDS = {I32: I4, F32: F4_E2M1}
 #: The aclDataType of each dtype that an attribute such as dstType can name.
 NUMBERS: dict[DType, int] = {F32: 0, F16: 1, I8: 2, I32: 3, U8: 4, BF16: 27, I4: 29, HIF8: 34, F8_E8M0: 37}
 NUMBERS |= zip((*FLOAT8, *FLOAT4), (36, 35, 40, 41), strict=True)
@@ -56,6 +60,9 @@ class Formula:
     work: WorkRule = BY_ROWS
     fidelity: Fidelity = _NEAR_TIES
     engine: Engine | None = None  #: by default the vector cores
+
+    def given(self, **parameters: Any) -> "Formula":
+        return replace(self, values=functools.partial(self.values, **parameters))
 
 
 def numbered(infer: Inference, number: int) -> DType:
@@ -89,6 +96,25 @@ def kernel_limit(condition: object, needs: str) -> dict[str, object]:
     return {f"this SoC's kernel {needs}": condition}
 
 
+def shape_limits(shape: Shape, *tensors: Operand | None) -> dict[str, object]:
+    return {f"{x.name} is {list(x.shape)}; it must be {list(shape)}": x.shape == shape for x in tensors if x}
+
+
+def usual_mode(op: Op, mode: str | None, y: Operand) -> str:
+    """For the kernels that have one rounding for each dtype."""
+    wanted = "round" if y.dtype == HIF8 else "rint"
+    if (mode, y.dtype) == ("hybrid", HIF8):
+        op.not_modelled("the hybrid rounding of hifloat8")
+    else:
+        op.require(mode in (None, wanted), f"roundMode is {mode!r}; for {dtype_name(y.dtype)} it must be {wanted}")
+    return wanted
+
+
+def _is_among(x: Operand, others: Collection[Operand | None]) -> bool:
+    """Two operands are equal if their descriptors are."""
+    return any(x is other for other in others)
+
+
 def as_bytes(op: Op, x: Operand) -> Operand:
     """A tensor of a CODED dtype as the uint8 that a kernel can see. Any other stays as it is."""
     if x.dtype not in NIBBLES:
@@ -115,21 +141,21 @@ def as_values(x: TensorSpec, dtype: DType) -> TensorSpec:
 
 
 def _compute(
-    formula: Callable[..., Sequence[Array | None]],
+    formula: Formula,
     written: Mapping[int, DType],
-    read: Sequence[DType | None],
-    mode: str,
+    read: Sequence[Callable[[Array], Array] | None],
+    encode: Callable[[Array, DType], Array],
     chip: Chip,
     *arrays: Any,
     **_: object,
 ) -> None:
     inputs = zip(arrays[len(written) :], read, strict=True)
-    results = formula(*(None if dtype is None else decoded(x, dtype) for x, dtype in inputs))
+    results = formula.values(*(decode and decode(x) for x, decode in inputs))
     for out, (position, dtype) in zip(arrays, written.items(), strict=False):
         values = results[position]
         assert values is not None
         if dtype in RANGES:
-            values = encoded(values, dtype, mode).view(out.dtype)
+            values = encode(values.reshape(*out.shape[:-1], -1), dtype).view(out.dtype)
         chip.store(out, values.reshape(out.shape))
 
 
@@ -145,19 +171,32 @@ def launch(
     unused: Collection[Operand | None] = (),
     mode: str = "rint",
     limits: Mapping[str, object] | None = None,
-    **parameters: Any,
+    turned: Collection[Operand] = (),
+    saturate: bool = True,
 ) -> None:
     """`inputs`, `attributes` and `outs` are the arguments of the entry point that does this on a card.
 
-    The int32 tensors in `int4` hold int4 values. The outputs in `unused` are not written. `limits` has the conditions
-    of the tiling, each under the reason for its refusal. The formula gets the `parameters` by keyword.
+    The tensors in `int4` hold 4-bit values if they are WORDS. The outputs in `unused` are not written. `limits` has
+    the conditions of the tiling, each under the reason for its refusal. The inputs in `turned` lie transposed.
     """
 
     def holds(x: Operand) -> DType:
-        return target(x) if any(x is other for other in int4) else x.dtype
+        return WORDS.get(x.dtype, x.dtype) if _is_among(x, int4) else x.dtype
+
+    def stored(x: Operand) -> Operand:
+        return swapped(x) if _is_among(x, turned) else x
+
+    def reader(x: Operand) -> Callable[[Array], Array]:
+        dtype, is_turned = holds(x), _is_among(x, turned)
+        return lambda array: decoded(array, dtype).mT if is_turned else decoded(array, dtype)
+
+    def public(x: Operand, seen: Operand) -> Operand:
+        """No public call writes tiles, so on a card the values in the workspace stay row-major."""
+        seen = from_bytes(seen.view(seen.shape, format=ND) if seen.is_packed and seen.in_workspace else seen, x.dtype)
+        return swapped(seen) if _is_among(x, turned) else seen
 
     def on_card(*operands: Any, **_: object) -> list[PublicCall]:
-        given = [x and from_bytes(seen, x.dtype) for x, seen in zip(inputs, operands[len(used) :], strict=True)]
+        given = [x and public(x, seen) for x, seen in zip(inputs, operands[len(used) :], strict=True)]
         made = {at: from_bytes(seen, out.dtype) for (at, out), seen in zip(used.items(), operands, strict=False)}
         results = [made.get(at, out and TensorSpec(out.shape, out.dtype)) for at, out in enumerate(outs)]
         return [(entry_point or name, *given, *attributes, *results)]
@@ -167,23 +206,30 @@ def launch(
             checks.require(condition, reason)
 
     name = op.name
-    used = {at: out for at, out in enumerate(outs) if out is not None and not any(out is x for x in unused)}
-    dense = [x and (as_bytes(op, x) if x.is_packed else as_nd(contiguous(op, as_bytes(op, x)))) for x in inputs]
+    used = {at: out for at, out in enumerate(outs) if out is not None and not _is_among(out, unused)}
+    lying = [x and stored(x) for x in inputs]
+    dense = [x and (x if x.is_packed else as_nd(contiguous(op, as_bytes(op, x)))) for x in lying]
     targets = [as_bytes(op, out) for out in used.values()]
     results = [op.temporary(TensorSpec(x.shape, x.dtype), f"the {formula.type} result") for x in targets]
-    written, read = {at: holds(out) for at, out in used.items()}, [x and holds(x) for x in inputs]
+    written, read = {at: holds(out) for at, out in used.items()}, [x and reader(x) for x in inputs]
     kernel = Kernel(
         formula.type,
-        compute=functools.partial(_compute, functools.partial(formula.values, **parameters), written, read, mode),
+        compute=functools.partial(
+            _compute, formula, written, read, functools.partial(encoded, mode=mode, saturate=saturate)
+        ),
         engine=lambda soc, *_: formula.engine or soc.vector_engine,
         work=formula.work,
         fidelity=formula.fidelity,
         tiling=tiling,
         hardware=on_card,
-        formats={x.format for x in inputs if x and x.is_packed},
+        formats={x.format for x in lying if x and x.is_packed},
     )
     listed = [
-        [as_values(x if x.is_packed else TensorSpec(x.shape, x.dtype), holds(x)) for x in side if x]
+        [
+            as_values(stored(x) if stored(x).is_packed else TensorSpec(stored(x).shape, x.dtype), holds(x))
+            for x in side
+            if x
+        ]
         for side in (inputs, used.values())
     ]
     op.run_many(kernel, *dense, outputs=results, listed=(listed[0], listed[1]))

@@ -51,8 +51,6 @@ def shared_exponents(peaks: Array, dtype: DType, algorithm: int = OCP, largest: 
         bits = (peaks / F32.type(largest or RANGES[dtype][1])).view(np.int32)
         exponents, mantissa = bits >> _MANTISSA_BITS, bits % (1 << _MANTISSA_BITS)
         exponents += mantissa > np.where(exponents == 0, 1 << _MANTISSA_BITS - 1, 0)
-        if algorithm == DYNAMIC_RANGE and largest in (0, 6, 7):  # the leading bits decide, so the limit itself goes up
-            exponents += (mantissa == 0) & (peaks > 0)
     return np.where(np.isfinite(peaks), np.clip(exponents, 0, _NAN_EXPONENT - 1), _NAN_EXPONENT).astype(U8)
 
 

@@ -15,6 +15,7 @@ from ascend_ops.quantization.launching import (
     numbered,
     quantized_spec,
 )
+from ascend_ops.quantization.scaling import group_of_rows
 from ascend_sim.authoring import (
     BF16,
     F16,
@@ -23,6 +24,7 @@ from ascend_sim.authoring import (
     I4,
     I8,
     I32,
+    I64,
     U8,
     Array,
     DType,
@@ -90,7 +92,7 @@ def _quantize(
     op.check_public_format(*present(x, scales, zero_points, out))
     if not x.is_empty:
         scales = cast(op, contiguous(op, scales), F32) if scales.dtype == F16 else scales
-        launch(op, _QUANTIZE, [x, scales, zero_points], [dtype, axis], [out], axis=at, divides=True)
+        launch(op, _QUANTIZE.given(axis=at, divides=True), [x, scales, zero_points], [dtype, axis], [out])
 
 
 def _check_dtypes(op: Op, x: Operand, vectors: list[Operand], y: Operand, dst_type: int, floats: Any) -> None:
@@ -111,8 +113,9 @@ def _multiply(op: Op, x: Operand, vectors: list[Operand | None], attributes: lis
         op.not_modelled("the hybrid rounding of hifloat8")
     if not x.is_empty:
         inputs = [contiguous(op, x), *(v and cast(op, contiguous(op, v), x.dtype) for v in vectors)]
-        how = {"axis": axis % max(x.ndim, 1), "squares": squares, "mode": "rint" if mode == "round" else mode}
-        launch(op, _ASCEND_QUANT, inputs, attributes, [y], entry_point="aclnnAscendQuantV3", int4=[y], **how)
+        formula = _ASCEND_QUANT.given(axis=axis % max(x.ndim, 1), squares=squares)
+        mode = "rint" if mode == "round" else mode
+        launch(op, formula, inputs, attributes, [y], entry_point="aclnnAscendQuantV3", int4=[y], mode=mode)
 
 
 def _result(infer: Inference, x: TensorSpec, *others: Any) -> TensorSpec:
@@ -166,3 +169,33 @@ def _ascend_quant(
         fits = vector.shape[-1:] == (scale.size,) == (vector.size,) and scale.size in (1, *x.shape[-1:])
         op.require(fits, f"{vector.name} is {list(vector.shape)}; it must be one row, of 1 value or as long as x's")
     _multiply(op, x, [scale, offset], [sqrt_mode, round_mode, dst_type, -1], y)
+
+
+def _by_groups(x: Array, scale: Array, ends: Array, offset: Array | None) -> list[Array]:
+    return [affine(x, scale[group_of_rows(ends, len(x))], offset, divides=False)]
+
+
+@operator(
+    "aclnnGroupQuant",
+    "ops-nn/quant/group_quant",
+    outputs=lambda infer, x, *others: quantized_spec(x.shape, numbered(infer, others[-1])),
+    sample=lambda dtype: (TensorSpec((4, 64), dtype), TensorSpec((2, 64), dtype), TensorSpec(2, I32), None, 2),
+)
+def _group_quant(
+    op: Op, x: Operand, scale: Operand, group_index: Operand, offset_optional: Operand | None, dst_type: Int32, y: Out
+) -> None:
+    """x * scale + offset, with a row of scales for each group. groupIndex has their ends. It follows the doc."""
+    for tensor in x, scale:
+        op.check_dtype(tensor, dtype_table(a2_kernels=[F32, F16, BF16]))
+    op.check_same_dtype(scale, *present(offset_optional))
+    op.check_dtype(group_index, {I32, I64})
+    op.check_dtype(y, {I8, I32, I4})
+    check_number(op, dst_type, y)
+    op.check_rank(x, least=2, most=2)
+    op.require(group_index.ndim == 1 and group_index.size, "groupIndex must be a vector with at least one value")
+    op.check_shape(scale, (group_index.size, x.shape[1]))
+    op.require(not offset_optional or offset_optional.shape in ((), (1,)), "offset must be one number")
+    check_quantized_shape(op, x.shape, y)
+    if not x.is_empty:
+        inputs = [x, scale, group_index, offset_optional]
+        launch(op, Formula("GroupQuant", _by_groups, "cast"), inputs, [dst_type], [y], int4=[y])

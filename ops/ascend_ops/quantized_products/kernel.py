@@ -4,15 +4,22 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ascend_ops.linalg.kernels import ND, NZ
+from ascend_ops.quantization.codes import decoded
+from ascend_ops.quantization.launching import as_values, from_bytes
+from ascend_ops.quantization.scaling import paired_shape, spread, unpaired
 from ascend_ops.quantized_products.scales import exact_product, requantized, scale_values
 from ascend_sim import TensorSpec
 from ascend_sim.authoring import (
+    F8_E8M0,
     F32,
     I8,
     I32,
     Array,
     Chip,
+    DType,
     Engine,
     Kernel,
     Operand,
@@ -21,6 +28,20 @@ from ascend_sim.authoring import (
     widen,
     within_ulp,
 )
+
+#: The side of a block that shares a float32 scale.
+_BLOCK = 128
+#: The cube multiplies an int8 x1 as two int4 halves, which takes this from each value. yOffset is meant to restore it.
+_INT4_SHIFT = 8
+
+
+def _with_block_scales(x: Array, scales: Array, summed: int, rows: int) -> Array:
+    """Both are as they are stored. `rows` share a scale along the axis that is not summed, unless it is 0."""
+    if scales.dtype == F8_E8M0:
+        return np.asarray(x * unpaired(scales.reshape(paired_shape(x.shape, summed)), summed, x.shape[summed]))
+    other = -3 - summed
+    scales = spread(scales, other, rows or x.shape[other] // scales.shape[other], x.shape[other])
+    return np.asarray(x * spread(scales, summed, _BLOCK, x.shape[summed]))
 
 
 def _compute(
@@ -32,12 +53,23 @@ def _compute(
     offset: Array | None,
     bias: Array | None,
     token_scale: Array | None,
+    y_offset: Array | None,
     *,
     transposed: tuple[bool, bool],
     group_size: int,
+    dtypes: tuple[DType, DType],
 ) -> None:
     """The kernel takes the offset from the packed scale, and never reads the tensor."""
-    a, b = (x.mT if swap else x for x, swap in zip((x1, x2), transposed, strict=True))
+    a, b = (decoded(x, dtype) for x, dtype in zip((x1, x2), dtypes, strict=True))
+    if y_offset is None and token_scale is not None and min(scale.ndim, token_scale.ndim) > 1:
+        a = _with_block_scales(a, token_scale, -1 - transposed[0], group_size >> 32)
+        b = _with_block_scales(b, scale, transposed[1] - 2, _BLOCK)
+        scale, token_scale = np.ones(1, F32), None
+    a, b = (x.mT if swap else x for x, swap in zip((a, b), transposed, strict=True))
+    if y_offset is not None and token_scale is not None:
+        weights = b * spread(np.atleast_2d(scale_values(scale)), 0, group_size or len(b), len(b))
+        chip.store(out, ((a.astype(F32) - _INT4_SHIFT) @ weights + y_offset) * token_scale.reshape(-1, 1))
+        return
     sums = exact_product(a, b) if a.dtype == I8 else a.astype(F32) @ b.astype(F32)
     if bias is not None and (bias.dtype == I32 or (a.dtype != I8 and token_scale is None)):
         sums, bias = sums + bias, None
@@ -51,17 +83,32 @@ def _compute(
 
 
 def _sizes(out: TensorSpec, x1: TensorSpec, x2: TensorSpec, *_: object, **how: Any) -> tuple[int, int, int, int]:
-    (*batch, m, n), k = out.shape, x1.shape[-2 if how["transposed"][0] else -1]
+    (*batch, m, n), k = out.shape, as_values(x1, how["dtypes"][0]).shape[-2 if how["transposed"][0] else -1]
     return (1, out.size // n, n, k) if math.prod(x2.shape[:-2]) == 1 else (math.prod(batch), m, n, k)
 
 
 def _on_card(out: Operand, x1: Operand, x2: Operand, *others: Operand | None, **how: Any) -> list[PublicCall]:
     """No public call writes tiles, so on a card the values in the workspace stay row-major."""
     out, x1, x2 = (x.view(x.shape, format=ND) if x.is_packed and x.in_workspace else x for x in (out, x1, x2))
-    scale, offset, bias, token_scale = others
+    x1, x2 = (from_bytes(x, dtype) for x, dtype in zip((x1, x2), how["dtypes"], strict=True))
+    scale, offset, bias, token_scale, y_offset = others
     name = "aclnnQuantMatmulWeightNz" if x2.format == NZ else "aclnnQuantMatmulV5"
     return [
-        (name, x1, x2, token_scale, scale, None, None, offset, None, bias, *how["transposed"], how["group_size"], out)
+        (
+            name,
+            x1,
+            x2,
+            token_scale,
+            scale,
+            None,
+            None,
+            offset,
+            y_offset,
+            bias,
+            *how["transposed"],
+            how["group_size"],
+            out,
+        )
     ]
 
 
@@ -77,5 +124,5 @@ QUANT_BATCH_MATMUL_V3 = Kernel(
     formats={NZ},
     ignores=[3],
 )
-#: For scales of blocks, and for an int4 weight. Their values are not modelled.
-QUANT_BATCH_MATMUL_V4 = replace(QUANT_BATCH_MATMUL_V3, type="QuantBatchMatmulV4", hardware=None)
+#: For int8 with scales of blocks, and for a weight that is narrower than x1.
+QUANT_BATCH_MATMUL_V4 = replace(QUANT_BATCH_MATMUL_V3, type="QuantBatchMatmulV4")

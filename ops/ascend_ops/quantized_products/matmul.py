@@ -8,6 +8,9 @@ from ascend_ops.kernels import contiguous, view_copy
 from ascend_ops.kernels.layout import as_nd, transpose
 from ascend_ops.linalg.kernels import ND, NZ, swapped
 from ascend_ops.linalg.operands import TILE, Matrix, is_transposed, load, reformat
+from ascend_ops.nn.common import present
+from ascend_ops.quantization.codes import CODED, NIBBLES
+from ascend_ops.quantization.launching import as_bytes, as_values
 from ascend_ops.quantized_products.call import QuantizedCall
 from ascend_ops.quantized_products.kernel import QUANT_BATCH_MATMUL_V3, QUANT_BATCH_MATMUL_V4
 from ascend_ops.quantized_products.modes import V5_MODES, WEIGHT_NZ_MODES, check_dtypes
@@ -19,6 +22,7 @@ from ascend_sim.authoring import (
     F4_E2M1,
     F8_E4M3,
     F8_E5M2,
+    F8_E8M0,
     F16,
     F32,
     I4,
@@ -32,6 +36,7 @@ from ascend_sim.authoring import (
     PerArch,
     Shape,
     Status,
+    dtype_name,
     in_format,
 )
 
@@ -104,7 +109,7 @@ def _has_no_rows(op: Op, x1: Operand, x2: Operand, swaps: tuple[bool, bool]) -> 
 
 def _check_float4_weight(op: Op, x1: Operand, x2: Operand, weights: set[DType]) -> None:
     if x1.dtype in (F8_E4M3, F8_E5M2) and x2.dtype in weights and op.has("regbase"):
-        raise NotModelledError(f"{op.name} with a float8 x1 and a float4 weight")
+        raise NotModelledError(f"{op.name} with a float8 x1 and this form of a float4 weight")
 
 
 def _summed_axis_last(op: Op, x: Matrix, wanted: bool) -> Matrix:
@@ -114,7 +119,15 @@ def _summed_axis_last(op: Op, x: Matrix, wanted: bool) -> Matrix:
     return Matrix(transpose(op, x.stored, [*range(rank - 2), rank - 1, rank - 2]), wanted)
 
 
-def _run(op: Op, call: QuantizedCall, seen: QuantizedCall, shape: Shape, *, tiles_rows: bool = False) -> None:
+def _run(
+    op: Op,
+    call: QuantizedCall,
+    seen: QuantizedCall,
+    shape: Shape,
+    y_offset: Operand | None = None,
+    *,
+    tiles_rows: bool = False,
+) -> None:
     x1, x2, out = call.x1, call.x2, call.out
     tiles_x1 = _NEEDS_TILES[op.arch] and (call.token_scale is not None or tiles_rows)
     if _NEEDS_TILES[op.arch]:
@@ -125,11 +138,11 @@ def _run(op: Op, call: QuantizedCall, seen: QuantizedCall, shape: Shape, *, tile
         if x2.stored.format != NZ:
             x2 = Matrix(reformat(op, _summed_axis_last(op, x2, True).stored, NZ), True)
     dtypes = seen.x1.stored.dtype, seen.x2.stored.dtype
-    if not {I8, F8_E4M3, F8_E5M2}.issuperset(dtypes) or call.is_block_scaled or call.scale.ndim > 1:
-        op.not_modelled("a quantised product of int4, float4 or hifloat8, or with scales for blocks")
+    if x2.stored.format == NZ and dtypes[1] in CODED:
+        op.not_modelled(f"{dtype_name(dtypes[1])} values in {NZ}")
     kernel = (
         QUANT_BATCH_MATMUL_V4
-        if dtypes[0] == I8 and (dtypes[1] == I4 or call.is_block_scaled)
+        if (dtypes[0] == I8 and call.is_block_scaled) or (dtypes[0] not in NIBBLES and dtypes[1] in NIBBLES)
         else QUANT_BATCH_MATMUL_V3
     )
     result = op.temporary(in_format(TensorSpec(shape, out.dtype), NZ if tiles_x1 else ND), "the product")
@@ -140,8 +153,11 @@ def _run(op: Op, call: QuantizedCall, seen: QuantizedCall, shape: Shape, *, tile
         call.offset,
         call.bias,
         call.token_scale,
+        y_offset and contiguous(op, y_offset),
     )
-    op.run(kernel, *inputs, out=result, transposed=(x1.transposed, x2.transposed), group_size=call.group_size)
+    listed = [*map(as_values, inputs[:2], dtypes), *present(*inputs[2:])], [result]
+    how: dict[str, Any] = {"transposed": (x1.transposed, x2.transposed), "group_size": call.group_size}
+    op.run(kernel, *(x and as_bytes(op, x) for x in inputs), out=result, listed=listed, dtypes=dtypes, **how)
     view_copy(op, reformat(op, result, ND).reshape(out.shape), out)
 
 
@@ -198,13 +214,14 @@ def _quant_matmul_v5(
 ) -> None:
     """(x1 @ x2 + an int32 bias) * x2Scale * x1Scale + a float bias, with exact sums. An int32 result is not scaled.
 
-    An int8 result gets its offset from the packed x2Scale. DAV_3510 also multiplies float8. int4, float4, hifloat8 and
-    scales for blocks get their verdict, but no values. int4 with offsets for groups, and float8 by float4, get neither.
-    We do not follow the tiling.
+    An int8 result gets its offset from the packed x2Scale. An int32 matrix holds int4 values. int8 by int4 gives
+    ((x1 - 8) @ (x2 * x2Scale) + yOffset) * x1Scale, so yOffset must be 8 times the column sums of x2 * x2Scale.
+    DAV_3510 also multiplies float8, hifloat8 and float4, with scales for blocks too; float8 by float4 follows the doc,
+    and only with MX scales. int4 with offsets for groups is not modelled. We do not follow the tiling.
     """
     swaps, int4_weight = (transpose_x1, transpose_x2), (x1.dtype, x2.dtype) == (I8, I32)
     op.require(not (op.has("regbase") and x2.format == NZ), f"x2 has format {NZ}; use aclnnQuantMatmulWeightNz")
-    _check_float4_weight(op, x1, x2, {F4_E2M1})
+    _check_float4_weight(op, x1, x2, set() if x2_scale.dtype == F8_E8M0 and x2_scale.ndim > 2 else {F4_E2M1})
     for x in (x1_offset,) if int4_weight else (x1_offset, y_scale, y_offset):
         op.require(not _is_given(x), f"{x and x.name} is given; here it must be null or empty", Status.PARAM_NULLPTR)
     op.require(
@@ -217,7 +234,7 @@ def _quant_matmul_v5(
         op.check_rank(x2_scale, least=1, most=1)
     seen = _unpacked(op, call)
     if (x1.dtype, seen.x2.stored.dtype) == (I8, I4):
-        _run(op, call, seen, _check_int4_weight(op, seen, y_scale, y_offset))
+        _run(op, call, seen, _check_int4_weight(op, seen, y_scale, y_offset), y_offset)
         return
     check_dtypes(op, seen, V5_MODES)
     if group_size and x1_scale is None and (x1.dtype, out.dtype) == (I8, BF16):
@@ -251,6 +268,7 @@ def _quant_matmul_weight_nz(
 ) -> None:
     """As aclnnQuantMatmulV5, for x2 in FRACTAL_NZ.
 
+    4-bit weights and hifloat8 get their verdict, but no values.
     With k = 3696 and n = 8192, some parts of DAV_2201 tile x1 first. We do not list that TransData.
     """
     swaps, int4_weight = (transpose_x1, transpose_x2), x1.dtype == I8 and x2.dtype in (I32, I4)

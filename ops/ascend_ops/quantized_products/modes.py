@@ -64,7 +64,7 @@ V5_MODES: PerArch[list[_Mode]] = PerArch(
     dav_1001=[],
     dav_2002=[*_by_column(_INT8), _FLOAT16_BY_TOKEN],
     dav_2201=[*_by_column(_INT8), _Mode(_INT4, None, [F16, BF16], PACKED, [I32], ignores_offset=True), *_BY_TOKEN],
-    dav_3510=_ON_DAV_3510,
+    dav_3510=[*_ON_DAV_3510, *(_Mode([(F8_E4M3, F4_E2M1)], F8_E8M0, [x], [F8_E8M0], [x]) for x in (F16, BF16))],
 )
 WEIGHT_NZ_MODES: PerArch[list[_Mode]] = PerArch(
     dav_1001=[],

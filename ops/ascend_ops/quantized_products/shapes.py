@@ -60,7 +60,7 @@ def _check_blocks(op: Op, call: QuantizedCall) -> None:
         wanted = (*matrix.shape[:-2], *counts[:: -1 if matrix.transposed else 1], *[2] * micro)
         if not (micro and 1 in counts and sorted(scale.shape) == sorted(wanted)):
             op.check_shape(scale, wanted)
-    if call.x1.stored.dtype == F4_E2M1:
+    if call.x2.stored.dtype == F4_E2M1:
         even = call.x1.stored.shape[-1] % 2 == call.x2.stored.shape[-1] % 2 == 0
         op.require(even and k > 2, "a float4 product needs rows of even length, and k above 2")
     else:

@@ -7,22 +7,19 @@ from torch import Tensor
 
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch.npu.options import cube_math
+from ascend_sim.frontends.torch.numbered_dtypes import dtype_of, named_dtype, new_result, seen_as, value_shape
 from ascend_sim.frontends.torch.routes.declared import invoke
 from ascend_sim.frontends.torch.routes.gradients import gradient
 from ascend_sim.frontends.torch.routes.random import masked_dropout
 from ascend_sim.frontends.torch.routes.table import custom
-from ascend_sim.frontends.torch.tensors import call, empty
-
-#: From here on, the numbers are torch_npu's own dtypes and not PyTorch's.
-_FIRST_OWN_DTYPE = 256
+from ascend_sim.frontends.torch.tensors import call
 
 
 @custom("npu_dtype_cast(Tensor self, int dtype, int? input_dtype=None) -> Tensor")
 def _cast(self: Tensor, dtype: int, input_dtype: int | None = None) -> Tensor:
-    if dtype >= _FIRST_OWN_DTYPE or input_dtype is not None:
-        raise NotModelledError("npu_dtype_cast is not modelled with input_dtype or with torch_npu's own dtypes")
-    wanted = torch.ops.aten.empty.memory_format([0], dtype=dtype, device="meta").dtype
-    call("aclnnCast", self, wanted, result := empty(self.shape, wanted))
+    source, wanted = named_dtype(input_dtype), dtype_of(dtype)
+    result, out = new_result(value_shape(self, source), wanted)
+    call("aclnnCast", seen_as(self, source), wanted, out)
     return result
 
 

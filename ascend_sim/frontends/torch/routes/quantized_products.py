@@ -7,18 +7,28 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_sim.core.dtypes import ACL_CODES, DType
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch.compat import tree_leaves
 from ascend_sim.frontends.torch.fallback import run_on_cpu
 from ascend_sim.frontends.torch.kernels import find, register
 from ascend_sim.frontends.torch.npu.options import cube_math
-from ascend_sim.frontends.torch.private_formats import as_tiled_matrix, format_name, in_base_format, judge
+from ascend_sim.frontends.torch.numbered_dtypes import (
+    INT4_PER_INT32,
+    dtype_of,
+    is_transposed,
+    named_dtype,
+    new_result,
+    seen_as,
+    seen_by_number,
+    value_shape,
+)
+from ascend_sim.frontends.torch.private_formats import as_tiled_matrix, format_name, in_base_format, judge, leave_alone
 from ascend_sim.frontends.torch.routes.declared import invoke
 from ascend_sim.frontends.torch.routes.table import custom, route
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import call, empty, on_npu
 
-INT4_PER_INT32 = 8
 FLOAT8 = torch.float8_e4m3fn, torch.float8_e5m2
 _GROUP_BITS = 16
 #: An `int` argument gets PyTorch's number of a dtype, or torch_npu's, which start at 256.
@@ -79,13 +89,14 @@ def _group_size(sizes: Sequence[int] | None) -> int:
     return sum(size << at * _GROUP_BITS for at, size in enumerate(reversed(sizes or ())))
 
 
-def _product_shape(x1: Tensor, x2: Tensor) -> tuple[int, ...]:
+def _product_shape(x1: Tensor, x2: Tensor, first: DType | None = None, second: DType | None = None) -> tuple[int, ...]:
     if min(x1.ndim, x2.ndim) < 2:
         raise RuntimeError(f"x1 and x2 must have at least 2 dimensions, not {x1.ndim} and {x2.ndim}")
-    is_transposed = x2.mT.is_contiguous() and not x2.is_contiguous()
-    packs_columns = x2.dtype == torch.int32 and (x1.dtype == torch.int8 or (x1.dtype == x2.dtype and not is_transposed))
-    columns = x2.shape[-1] * (INT4_PER_INT32 if packs_columns else 1)
-    return (*torch.broadcast_shapes(x1.shape[:-2], x2.shape[:-2]), x1.shape[-2], columns)
+    packs_columns = x2.dtype == torch.int32 and (
+        x1.dtype == torch.int8 or (x1.dtype == x2.dtype and not is_transposed(x2))
+    )
+    columns = value_shape(x2, second)[-1] * (INT4_PER_INT32 if packs_columns else 1)
+    return (*torch.broadcast_shapes(x1.shape[:-2], x2.shape[:-2]), value_shape(x1, first)[-2], columns)
 
 
 @custom(
@@ -96,10 +107,9 @@ def _product_shape(x1: Tensor, x2: Tensor) -> tuple[int, ...]:
 def _quant_matmul(x1: Tensor, x2: Tensor, scale: Tensor, **given: Any) -> Tensor:
     """Without scales for the tokens, a float32 scale is first packed, unless the result is int32 or bfloat16."""
     offset, token_scale = given.get("offset"), given.get("pertoken_scale")
-    for name, x in ("x1", x1), ("x2", x2), ("scale", scale), ("pertoken_scale", token_scale):
-        require_own_dtype(x, given.get(f"{name}_dtype"))
-    group_size, dtype = _group_size(given.get("group_sizes")), numbered_dtype(given.get("output_dtype"), torch.int8)
-    result = empty(_product_shape(x1, x2), dtype)
+    group_size, held = _group_size(given.get("group_sizes")), [named_dtype(given.get(f"x{at}_dtype")) for at in (1, 2)]
+    result, out = new_result(_product_shape(x1, x2, *held), dtype_of(given.get("output_dtype")))
+    dtype = result.dtype
     is_plain = given.get("x1_dtype") is None and x1.dtype == x2.dtype and x1.dtype in (torch.int8, torch.int32)
     keeps_scale = dtype == torch.int32 or (dtype == torch.bfloat16 and is_plain)
     if scale.dtype == torch.float32 and token_scale is None and not keeps_scale:
@@ -108,7 +118,8 @@ def _quant_matmul(x1: Tensor, x2: Tensor, scale: Tensor, **given: Any) -> Tensor
     vectors = token_scale, scale, given.get("y_scale"), None, *offsets, given.get("bias")
     with tiled_weights("npu_quant_matmul", [x2], [x1, vectors]) as tiled:
         name, weight = ("aclnnQuantMatmulWeightNz", tiled[0]) if tiled else ("aclnnQuantMatmulV5", x2)
-        call(name, x1, weight, *vectors, False, False, group_size, result)
+        scales = map(seen_by_number, vectors, [given.get("pertoken_scale_dtype"), given.get("scale_dtype")])
+        call(name, *map(seen_as, (x1, weight), held), *scales, *vectors[2:], False, False, group_size, out)
     return result
 
 
@@ -140,6 +151,26 @@ def _transpose_batchmatmul(input: Tensor, weight: Tensor, **given: Any) -> Tenso
         name, x2 = ("aclnnTransposeBatchMatMulWeightNz", tiled[0]) if tiled else ("aclnnTransposeBatchMatMul", weight)
         call(name, input, x2, *vectors, *perms, cube_math(), _split(given), result)
     return result
+
+
+@custom(
+    """npu_transpose_quant_batchmatmul(Tensor x1, Tensor x2, int dtype, *, Tensor? bias=None, Tensor? x1_scale=None,
+    Tensor? x2_scale=None, int[]? group_sizes=None, int[]? perm_x1=None, int[]? perm_x2=None, int[]? perm_y=None,
+    int? batch_split_factor=1, int? x1_dtype=None, int? x2_dtype=None) -> Tensor"""
+)
+def _transpose_quant_batchmatmul(x1: Tensor, x2: Tensor, dtype: int, **given: Any) -> Tensor:
+    perms, shape = _permuted_shape(x1, x2, given | {"perm_x1": given.get("perm_x1") or (1, 0, 2)})
+    vectors, wanted = [given.get(name) for name in ("bias", "x1_scale", "x2_scale")], dtype_of(dtype)
+    result, out = new_result(shape, wanted)
+    how = ACL_CODES[wanted], _group_size(given.get("group_sizes")), *perms, _split(given)
+    with tiled_weights("npu_transpose_quant_batchmatmul", [x2], [x1, vectors]) as tiled:
+        matrices = map(seen_by_number, (x1, tiled[0] if tiled else x2), (given.get("x1_dtype"), given.get("x2_dtype")))
+        call(f"aclnnTransposeQuantBatchMatMul{'WeightNz' if tiled else ''}", *matrices, *vectors, *how, out)
+    return result
+
+
+leave_alone("npu::npu_transpose_batchmatmul")
+leave_alone("npu::npu_transpose_quant_batchmatmul")
 
 
 def _require_float8_cube(name: str) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_sim.core.dtypes import ACL_CODES, F8_E4M3, F8_E5M2, HIF8, I4, I8, I32, U8, DType
+from ascend_sim.core.dtypes import ACL_CODES, F8_E4M3, F8_E5M2, F16, HIF8, I4, I8, I32, U8, DType
 from ascend_sim.frontends.torch.numbered_dtypes import (
+    INT4_PER_INT32,
     QINT8,
     QINT32,
     QUINT4X2,
@@ -15,12 +16,15 @@ from ascend_sim.frontends.torch.numbered_dtypes import (
     dtype_of,
     new_quantized,
     new_result,
+    seen_as,
 )
 from ascend_sim.frontends.torch.routes.table import custom
 from ascend_sim.frontends.torch.session import session
-from ascend_sim.frontends.torch.tensors import call, empty
+from ascend_sim.frontends.torch.tensors import call, device_dtype, empty
 
 EPSILON = 1e-6
+#: What npu_anti_quant finds in a tensor.
+_HELD = {torch.int8: I8, torch.int32: I4, torch.uint8: HIF8, torch.float8_e4m3fn: F8_E4M3, torch.float8_e5m2: F8_E5M2}
 _DIVIDED = {QINT8: I8, QUINT8: U8, QINT32: I32}
 
 
@@ -39,7 +43,7 @@ def _quantize(
     """Without div_mode, op-plugin takes the last axis for any axis above -2."""
     if div_mode:
         wanted = _DIVIDED[dtype] if dtype in _DIVIDED else dtype_of(dtype)
-        if wanted not in (I8, U8, I32, F8_E4M3, F8_E5M2, HIF8):
+        if wanted not in (I8, U8, I32, F8_E4M3, F8_E5M2, F16, HIF8):
             raise RuntimeError("dtype must be int8, uint8, int32, float8_e4m3fn, float8_e5m2 or hifloat8")
         result, y = new_result(self.shape, wanted)
         call("aclnnQuantize", self, scales, zero_points, wanted, axis, y)
@@ -127,3 +131,91 @@ def _add_rms_norm_dynamic_quant(
     inputs = x1, x2, gamma, *smooths, given.get("beta"), given.get("epsilon", EPSILON), output_mask
     call("aclnnAddRmsNormDynamicQuantV2", *inputs, y1, y2, *others)
     return first, second, *others
+
+
+def rstd_for(x: Tensor, axes: int, *, always: bool = False) -> Tensor:
+    """A fused norm gives it only to an input that needs a gradient."""
+    kept = max(x.ndim - axes, 0)
+    return empty((*x.shape[:kept], *[1] * (x.ndim - kept)) if always or x.requires_grad else (0,), torch.float32)
+
+
+@custom(
+    """npu_rms_norm_quant(Tensor x, Tensor gamma, Tensor beta, Tensor scale, Tensor offset, float epsilon=1e-06, *,
+    int? dst_dtype=None) -> Tensor"""
+)
+def _rms_norm_quant(
+    x: Tensor, gamma: Tensor, beta: Tensor, scale: Tensor, offset: Tensor, epsilon: float = EPSILON, **given: Any
+) -> Tensor:
+    result, y = new_quantized(x.shape, quantized_dtype(given.get("dst_dtype")))
+    call("aclnnRmsNormQuant", x, gamma, beta, scale, offset, epsilon, y)
+    return result
+
+
+@custom(
+    """npu_rms_norm_quant_v2(Tensor x, Tensor gamma, Tensor scale, *, Tensor? offset=None, Tensor? beta=None,
+    float epsilon=1e-06, bool div_mode=True, int? dst_dtype=None) -> (Tensor, Tensor)"""
+)
+def _rms_norm_quant_v2(x: Tensor, gamma: Tensor, scale: Tensor, **given: Any) -> tuple[Tensor, ...]:
+    rstd, (result, y) = rstd_for(x, 1), new_quantized(x.shape, quantized_dtype(given.get("dst_dtype")))
+    how = given.get("epsilon", EPSILON), given.get("div_mode", True), x.requires_grad
+    call("aclnnRmsNormQuantV3", x, gamma, scale, given.get("offset"), given.get("beta"), *how, y, rstd)
+    return result, rstd
+
+
+@custom(
+    "npu_add_rms_norm_cast(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor, Tensor, Tensor)"
+)
+def _add_rms_norm_cast(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = EPSILON) -> tuple[Tensor, ...]:
+    wide, narrow, total = (empty(x1.shape, dtype) for dtype in (torch.float32, x1.dtype, x1.dtype))
+    outs = wide, narrow, rstd_for(x1, gamma.ndim, always=True), total
+    call("aclnnAddRmsNormCast", x1, x2, gamma, epsilon, *outs)
+    return outs
+
+
+@custom("npu_gemma_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)")
+def _gemma_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = EPSILON) -> tuple[Tensor, ...]:
+    outs = empty(self.shape, self.dtype), rstd_for(self, gamma.ndim, always=True)
+    call("aclnnGemmaRmsNorm", self, gamma, epsilon, *outs)
+    return outs
+
+
+@custom(
+    """npu_group_quant(Tensor x, Tensor scale, Tensor group_index, *, Tensor? offset=None, ScalarType? dst_dtype=None)
+    -> Tensor"""
+)
+def _group_quant(
+    x: Tensor, scale: Tensor, group_index: Tensor, *, offset: Tensor | None = None, dst_dtype: torch.dtype | None = None
+) -> Tensor:
+    if dst_dtype not in (None, torch.int8, torch.qint8, torch.quint4x2):
+        raise RuntimeError(f"dst_dtype must be torch.int8 or torch.quint4x2, not {dst_dtype}")
+    dtype = I32 if dst_dtype == torch.quint4x2 else I8
+    result, y = new_quantized(x.shape, dtype)
+    call("aclnnGroupQuant", x, scale, group_index, offset, ACL_CODES[dtype], y)
+    return result
+
+
+@custom(
+    "npu_anti_quant(Tensor x, Tensor scale, *, Tensor? offset=None, int? dst_dtype=None, int? src_dtype=None) -> Tensor"
+)
+def _anti_quant(x: Tensor, scale: Tensor, *, offset: Tensor | None = None, **given: Any) -> Tensor:
+    held, named = _HELD.get(x.dtype), given.get("src_dtype")
+    if held is None or held != (I4 if named == QUINT4X2 else dtype_of(named, held)):
+        raise RuntimeError(f"x is {x.dtype}; it must hold int8, int4 in int32 or an 8-bit float, as src_dtype says")
+    if held == I4 and not x.ndim:
+        raise RuntimeError("an int32 x needs at least one dimension")
+    dtype = dtype_of(given.get("dst_dtype"), F16)
+    result, y = new_result((*x.shape[:-1], x.shape[-1] * INT4_PER_INT32) if held == I4 else x.shape, dtype)
+    call("aclnnAscendAntiQuant", seen_as(x, HIF8) if held == HIF8 else x, scale, offset, ACL_CODES[dtype], False, y)
+    return result
+
+
+@custom(
+    """npu_dequant_bias(Tensor x, Tensor weight_scale, Tensor? activation_scale, Tensor? bias, *,
+    ScalarType? output_dtype=None) -> Tensor"""
+)
+def _dequant_bias(x: Tensor, *vectors: Tensor | None, output_dtype: torch.dtype | None = None) -> Tensor:
+    if output_dtype not in (None, torch.float16, torch.bfloat16):
+        raise RuntimeError(f"output_dtype must be torch.float16 or torch.bfloat16, not {output_dtype}")
+    result = empty(x.shape, output_dtype or torch.float16)
+    call("aclnnDequantBias", x, *vectors, ACL_CODES[device_dtype(result.dtype)], result)
+    return result
