@@ -44,6 +44,11 @@ def test_routes_by_subject():
     check(*sorted(path.stem for path in (HERE / "inside").glob("routes_*.py")))
 
 
+def test_the_small_floats_of_the_950():
+    need("torch")
+    check("micro_scaling")
+
+
 def test_operators_of_your_own():
     need("torch")
     check("own_operators")

@@ -46,7 +46,7 @@ def storage_dtype(dtype: DType) -> torch.dtype:
 
 
 def is_transposed(x: Tensor) -> bool:
-    return x.ndim > 1 and x.stride(-2) == 1 and x.stride(-1) == x.shape[-2] and x.shape[-2:] != (1, 1)
+    return x.ndim > 1 and x.stride()[-2:] == (1, x.shape[-2]) and x.shape[-2:] != (1, 1)
 
 
 def value_shape(x: Tensor, dtype: DType | None) -> tuple[int, ...]:

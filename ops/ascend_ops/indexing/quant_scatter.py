@@ -1,4 +1,4 @@
-"""aclnnInplaceQuantScatter."""
+"""aclnnInplaceQuantScatter and its V2."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from ascend_ops.declaring import operator, public
 from ascend_ops.indexing.quant_scatter_kernels import QUANT_UPDATE_SCATTER, check_tiling
 from ascend_ops.kernels import contiguous, view_copy
 from ascend_ops.kernels.layout import BLOCK_BYTES
+from ascend_ops.quantization.launching import BYTE_FLOATS, as_bytes, usual_mode
 from ascend_sim import Tensor
 from ascend_sim.authoring import BF16, F16, F32, I8, I32, I64, DType, Op, Operand, Out, TensorSpec, dtype_name
 
@@ -41,8 +42,37 @@ def _quant_scatter(
 
     Shapes and axes are checked by the kernel's tiling: in phase 1 on DAV_3510, and at launch on the others (inferred).
     """
-    per_channel = [quant_scales] if quant_zero_points is None else [quant_scales, quant_zero_points]
     op.check_dtype(self_ref, {I8})
+    _scatter(op, self_ref, [indices, updates, quant_scales, quant_zero_points], axis, quant_axis)
+
+
+@operator(
+    "aclnnInplaceQuantScatterV2",
+    "ops-nn/index/quant_update_scatter/op_api/aclnn_quant_scatter_v2.cpp",
+    sample=lambda dtype: [(*call, "rint") for call in _sample(dtype)],
+)
+def _quant_scatter_v2(
+    op: Op,
+    self_ref: Out,
+    indices: Operand,
+    updates: Operand,
+    quant_scales: Operand,
+    quant_zero_points: Operand | None,
+    axis: int,
+    quant_axis: int,
+    reduction: int,
+    round_mode: str,
+) -> None:
+    """As aclnnInplaceQuantScatter, also into a cache of 8-bit floats. Only on DAV_3510."""
+    op.require(op.has("regbase"), "it needs an Ascend 950; aclnnInplaceQuantScatter writes int8")
+    op.check_dtype(self_ref, {I8, *BYTE_FLOATS})
+    usual_mode(op, round_mode, self_ref)
+    _scatter(op, as_bytes(op, self_ref), [indices, updates, quant_scales, quant_zero_points], axis, quant_axis)
+
+
+def _scatter(op: Op, self_ref: Operand, given: list[Any], axis: int, quant_axis: int) -> None:
+    indices, updates, quant_scales, quant_zero_points = given
+    per_channel = [quant_scales] if quant_zero_points is None else [quant_scales, quant_zero_points]
     op.check_dtype(indices, {I32, I64})
     op.check_dtype(updates, _COMPANIONS.keys())
     for x, dtype in zip(per_channel, _COMPANIONS[updates.dtype], strict=False):

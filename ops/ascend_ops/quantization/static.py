@@ -7,13 +7,16 @@ from ascend_ops.kernels import cast, contiguous
 from ascend_ops.nn.common import present
 from ascend_ops.quantization.codes import FLOAT8
 from ascend_ops.quantization.launching import (
+    ALL_FLOATS,
     BYTE_FLOATS,
     Formula,
     check_number,
     check_quantized_shape,
+    kernel_limit,
     launch,
     numbered,
     quantized_spec,
+    usual_mode,
 )
 from ascend_ops.quantization.scaling import group_of_rows
 from ascend_sim.authoring import (
@@ -199,3 +202,25 @@ def _group_quant(
     if not x.is_empty:
         inputs = [x, scale, group_index, offset_optional]
         launch(op, Formula("GroupQuant", _by_groups, "cast"), inputs, [dst_type], [y], int4=[y])
+
+
+@operator(
+    "aclnnQuantMax",
+    "ops-nn/quant/quant_max",
+    outputs=lambda infer, x, *others: (TensorSpec(x.shape, numbered(infer, others[-1])), TensorSpec(1, x.dtype)),
+    sample=lambda dtype: (TensorSpec((4, 64), dtype), TensorSpec(1, F32), "rint", 36),
+)
+def _quant_max(op: Op, x: Operand, scale: Operand, round_mode: str | None, dst_type: int, y: Out, amax: Out) -> None:
+    """x * scale as an 8-bit float, and the greatest magnitude in x. Only DAV_3510 has its kernel."""
+    for tensor, dtypes in (x, ALL_FLOATS), (scale, (F32,)), (y, BYTE_FLOATS), (amax, (x.dtype,)):
+        op.check_dtype(tensor, dtypes)
+    op.check_rank(x, least=1)
+    op.check_same_shape(x, y)
+    for single in scale, amax:
+        op.check_shape(single, [1])
+    check_number(op, dst_type, y)
+    usual_mode(op, round_mode or "", y)
+    if not x.is_empty:
+        formula = Formula("QuantMax", lambda x, scale: [x * scale, abs(x).max(keepdims=True)])
+        limits = kernel_limit(op.has("regbase"), "needs an Ascend 950")
+        launch(op, formula, [x, scale], [round_mode, dst_type], [y, amax], limits=limits)

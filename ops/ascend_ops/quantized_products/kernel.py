@@ -13,11 +13,13 @@ from ascend_ops.quantization.scaling import paired_shape, spread, unpaired
 from ascend_ops.quantized_products.scales import exact_product, requantized, scale_values
 from ascend_sim import TensorSpec
 from ascend_sim.authoring import (
+    BF16,
     F8_E8M0,
     F32,
     I8,
     I32,
     Array,
+    Checks,
     Chip,
     DType,
     Engine,
@@ -29,6 +31,7 @@ from ascend_sim.authoring import (
     within_ulp,
 )
 
+LONGEST_ROW = 65535
 #: The side of a block that shares a float32 scale.
 _BLOCK = 128
 #: The cube multiplies an int8 x1 as two int4 halves, which takes this from each value. yOffset is meant to restore it.
@@ -87,6 +90,15 @@ def _sizes(out: TensorSpec, x1: TensorSpec, x2: TensorSpec, *_: object, **how: A
     return (1, out.size // n, n, k) if math.prod(x2.shape[:-2]) == 1 else (math.prod(batch), m, n, k)
 
 
+def _tiling(checks: Checks, out: Operand, x1: Operand, x2: Operand, *vectors: Any, **how: Any) -> None:
+    """The one limit that we follow. DAV_2201 lifts it for int8 with float scales for the tokens and the columns."""
+    scale, _, _, token_scale, _ = vectors
+    is_lifted = how["dtypes"] == (I8, I8) and scale.dtype in (F32, BF16) and token_scale and scale.ndim == 1
+    if checks.has("a2_kernels") and not (checks.has("regbase") or is_lifted):
+        row = max(as_values(x, dtype).shape[-1] for x, dtype in zip((x1, x2), how["dtypes"], strict=True))
+        checks.require(row <= LONGEST_ROW, f"x1 or x2 has rows of {row} in memory; they may be {LONGEST_ROW} at most")
+
+
 def _on_card(out: Operand, x1: Operand, x2: Operand, *others: Operand | None, **how: Any) -> list[PublicCall]:
     """No public call writes tiles, so on a card the values in the workspace stay row-major."""
     out, x1, x2 = (x.view(x.shape, format=ND) if x.is_packed and x.in_workspace else x for x in (out, x1, x2))
@@ -120,9 +132,10 @@ QUANT_BATCH_MATMUL_V3 = Kernel(
     fidelity=within_ulp(
         1, "a chosen tolerance: int8 sums are exact, but we follow no order of the scales, or of a float8 sum"
     ),
+    tiling=_tiling,
     hardware=_on_card,
     formats={NZ},
     ignores=[3],
 )
 #: For int8 with scales of blocks, and for a weight that is narrower than x1.
-QUANT_BATCH_MATMUL_V4 = replace(QUANT_BATCH_MATMUL_V3, type="QuantBatchMatmulV4")
+QUANT_BATCH_MATMUL_V4 = replace(QUANT_BATCH_MATMUL_V3, type="QuantBatchMatmulV4", tiling=None)

@@ -12,7 +12,7 @@ from ascend_ops.nn.common import present
 from ascend_ops.quantization.codes import CODED, NIBBLES
 from ascend_ops.quantization.launching import as_bytes, as_values
 from ascend_ops.quantized_products.call import QuantizedCall
-from ascend_ops.quantized_products.kernel import QUANT_BATCH_MATMUL_V3, QUANT_BATCH_MATMUL_V4
+from ascend_ops.quantized_products.kernel import LONGEST_ROW, QUANT_BATCH_MATMUL_V3, QUANT_BATCH_MATMUL_V4
 from ascend_ops.quantized_products.modes import V5_MODES, WEIGHT_NZ_MODES, check_dtypes
 from ascend_ops.quantized_products.scales import INT4_PER_INT32, PACKED, as_int4
 from ascend_ops.quantized_products.shapes import check_shapes
@@ -40,7 +40,7 @@ from ascend_sim.authoring import (
     in_format,
 )
 
-_MOST_AXES, _LONGEST_ROW = 6, 65535
+_MOST_AXES = 6
 #: An int8 by int4 product: its greatest depth, and the depth that shares a scale.
 _DEEPEST_INT4, _INT4_GROUP = 29576, 256
 #: DAV_2002 reads the weight in tiles, with the summed axis last. From this many rows on it may tile x1 too.
@@ -217,7 +217,8 @@ def _quant_matmul_v5(
     An int8 result gets its offset from the packed x2Scale. An int32 matrix holds int4 values. int8 by int4 gives
     ((x1 - 8) @ (x2 * x2Scale) + yOffset) * x1Scale, so yOffset must be 8 times the column sums of x2 * x2Scale.
     DAV_3510 also multiplies float8, hifloat8 and float4, with scales for blocks too; float8 by float4 follows the doc,
-    and only with MX scales. int4 with offsets for groups is not modelled. We do not follow the tiling.
+    and only with MX scales. int4 with offsets for groups is not modelled.
+    Of the tiling we follow only DAV_2201's limit on the length of a row.
     """
     swaps, int4_weight = (transpose_x1, transpose_x2), (x1.dtype, x2.dtype) == (I8, I32)
     op.require(not (op.has("regbase") and x2.format == NZ), f"x2 has format {NZ}; use aclnnQuantMatmulWeightNz")
@@ -297,6 +298,6 @@ def _quant_matmul_weight_nz(
     op.require(not (for_blocks and x1.dtype == I8), "an int8 product here takes only vectors of scales")
     if not op.has("regbase") and not (op.has("a2_kernels") and x1_scale is not None and x2_scale.dtype not in PACKED):
         row = max(x.stored.shape[-1] for x in (seen.x1, seen.x2))
-        op.require(row <= _LONGEST_ROW, f"x1 or x2 has rows of {row} in memory; they may be {_LONGEST_ROW} at most")
+        op.require(row <= LONGEST_ROW, f"x1 or x2 has rows of {row} in memory; they may be {LONGEST_ROW} at most")
     tiles_rows = call.sizes[0] >= _MANY_ROWS and bias is not None and call.x2.transposed
     _run(op, call, seen, check_shapes(op, seen), tiles_rows=tiles_rows)

@@ -96,7 +96,10 @@ def _check_layout(op: Op, x: Operand, weight: Operand, scales: list[Operand], ot
     op.check_rank(x, weight, others[0], least=2, most=6 if _NEEDS_TILES[op.arch] else 2)
     op.check_rank(*scales, *others[1:], least=1, most=2)
     for matrix in x, weight:
-        op.require(matrix.is_contiguous or is_transposed(matrix), f"{matrix.name} is strided; it must be contiguous or transposed")
+        op.require(
+            matrix.is_contiguous or is_transposed(matrix),
+            f"{matrix.name} is strided; it must be contiguous or transposed",
+        )
     op.require(not (op.has("regbase") and is_transposed(x)), "x is transposed; on this SoC it must be contiguous")
     for vector in scales:
         if not is_transposed(weight):

@@ -138,13 +138,12 @@ def weight_record(version, form, *others, **where):
             data.out((3, 32)),
         )
         plain = x, weight.view(form), data.tensor((32,)), data.tensor((32,)), None, None, bias, 0
-        grouped = x, words(weight).astype("int32"), data.tensor((2, 32)), None, None, None, None, 32
+        grouped = x, weight, data.tensor((2, 32)), None, None, None, None, 32
         return [(*plain, *others, y), MayBeRefused((*grouped, *others, y))]
 
     def reference(x, weight, scale, offset, _, __, bias, group, *___):
         if group:
-            nibbles = (weight[..., None].astype("int64") // 16 ** np.arange(8) + 8) % 16 - 8
-            return x @ (nibbles.reshape(64, 32) * scale.repeat(group, 0))
+            return x @ (weight * scale.repeat(group, 0))
         return x @ ((np.asarray(weight) + offset) * scale) + bias
 
     return Record(f"aclnnWeightQuantBatchMatmul{version}", calls, reference, scale=64, dense_outputs=True, **where)
@@ -168,7 +167,45 @@ def single(data):
     return np.float32([0.37]).astype(data.dtype)
 
 
+def summed_calls(data):
+    scales = data.tensor((2, 3), dtype="float32"), data.tensor((32,), dtype="bfloat16")
+    matrices = data.tensor((2, 3, 16)), data.tensor((2, 16, 32)).view(Tiled)
+    return [(*matrices, *scales, *[None] * 5, False, False, 0, [0], False, data.out((3, 32), "bfloat16"))]
+
+
+def updated(cache, indices, updates, *_):
+    cache = cache.copy()
+    for batch, start in enumerate(indices):
+        cache[batch, start : start + 2] = updates[batch]
+    return cache
+
+
+def scatter_inputs(data, dtype=None):
+    return data.tensor((2, 4, 32), dtype=dtype), np.int32([2, 0]), data.tensor((2, 2, 32))
+
+
 RECORDS = [
+    Record("aclnnInplaceScatterUpdate", lambda data: [(*scatter_inputs(data), -2)], updated),
+    Record(
+        "aclnnInplaceQuantScatterV2",
+        lambda data: [(*scatter_inputs(data, "int8"), np.full(32, 0.25, "float32"), None, -2, -1, 1, "rint")],
+        lambda cache, indices, updates, *_: updated(cache, indices, whole(updates * 4)),
+        **ONLY_950,
+    ),
+    Record(
+        "aclnnQuantMax",
+        lambda data: [(data.tensor(ROWS), np.float32([200]), "rint", 36, data.out(ROWS, E4M3), data.out((1,)))],
+        lambda x, scale, *_: (np.clip(x * scale, -448, 448), [np.abs(x).max()]),
+        **ONLY_950,
+    ),
+    Record(
+        "aclnnQuantMatmulReduceSumWeightNz",
+        summed_calls,
+        lambda a, b, rows, columns, *_: np.einsum("bmk,bkn,bm,n->mn", a, np.asarray(b), rows, columns),
+        scale=1,
+        takes=("int8",),
+        absent_on=(A1, "Ascend310P3", "Ascend950PR_9599"),
+    ),
     micro_record(""),
     micro_record("V2", 0.0),
     micro_record("V3", 0.0, 0.0),

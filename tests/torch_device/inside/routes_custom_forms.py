@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 import ascend_sim.torch
-from ascend_sim import NotModelledError
+from ascend_sim import AclError
 from tests.torch_device.inside.helpers import assert_close, watching
 
 ascend_sim.torch.enable()
@@ -33,8 +33,8 @@ def test_values_and_gradients(ours, theirs, inputs):
     assert seen.not_checked == {}
 
 
-def test_a_dtype_that_pytorch_lacks_is_our_limit():
-    with pytest.raises(NotModelledError, match="own dtypes"):
+def test_a_cast_to_hifloat8_needs_a_later_soc():
+    with pytest.raises(AclError, match="hifloat8"):
         torch_npu.npu_dtype_cast(X.npu(), torch_npu.hifloat8)
 
 

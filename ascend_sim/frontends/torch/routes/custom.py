@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch.kernels import library
+from ascend_sim.frontends.torch.numbered_dtypes import dtype_of, seen_as
 from ascend_sim.frontends.torch.routes.declared import invoke
 from ascend_sim.frontends.torch.routes.gradients import gradient
 from ascend_sim.frontends.torch.routes.nn import gelu_mode
@@ -35,11 +35,11 @@ def _quant_scatter_(
     round_mode: str | None = "rint",
 ) -> Tensor:
     """Before the 950, op-plugin ignores the last three arguments."""
+    others = indices, updates, scales, zero_points, axis, quant_axis, _UPDATE
     if session.has("regbase"):
-        if self.dtype != torch.int8 or round_mode not in (None, "rint"):
-            raise NotModelledError("this dtype or rounding needs aclnnInplaceQuantScatterV2, which is not shipped")
-        session.note("npu::npu_quant_scatter", "aclnnInplaceQuantScatter stood in for aclnnInplaceQuantScatterV2")
-    call("aclnnInplaceQuantScatter", self, indices, updates, scales, zero_points, axis, quant_axis, _UPDATE)
+        call("aclnnInplaceQuantScatterV2", seen_as(self, dtype_of(dst_type)), *others, round_mode or "rint")
+    else:
+        call("aclnnInplaceQuantScatter", self, *others)
     return self
 
 

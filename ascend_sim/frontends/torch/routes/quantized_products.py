@@ -31,6 +31,7 @@ from ascend_sim.frontends.torch.tensors import call, empty, on_npu
 
 FLOAT8 = torch.float8_e4m3fn, torch.float8_e5m2
 _GROUP_BITS = 16
+_WORDS = torch.int32, torch.float32
 #: An `int` argument gets PyTorch's number of a dtype, or torch_npu's, which start at 256.
 _DTYPES = {
     number: dtype
@@ -99,6 +100,14 @@ def _product_shape(x1: Tensor, x2: Tensor, first: DType | None = None, second: D
     return (*torch.broadcast_shapes(x1.shape[:-2], x2.shape[:-2]), value_shape(x1, first)[-2], columns)
 
 
+def _require_lying_alike(x: Tensor, scale: Tensor, is_micro: bool) -> None:
+    places = (x, x.ndim - 2), (scale, max(scale.ndim - 2 - is_micro, 0))
+    if x.ndim > 1 and all(tensor.shape[at : at + 2] != (1, 1) for tensor, at in places):
+        first, second = (bool(tensor.stride(at + 1) == tensor.stride(at) * tensor.size(at)) for tensor, at in places)
+        if first != second:
+            raise RuntimeError("a matrix and its scales must both be transposed, or neither")
+
+
 @custom(
     """npu_quant_matmul(Tensor x1, Tensor x2, Tensor scale, *, Tensor? offset=None, Tensor? pertoken_scale=None,
     Tensor? bias=None, int? output_dtype=None, int? x1_dtype=None, int? x2_dtype=None, int? pertoken_scale_dtype=None,
@@ -108,6 +117,11 @@ def _quant_matmul(x1: Tensor, x2: Tensor, scale: Tensor, **given: Any) -> Tensor
     """Without scales for the tokens, a float32 scale is first packed, unless the result is int32 or bfloat16."""
     offset, token_scale = given.get("offset"), given.get("pertoken_scale")
     group_size, held = _group_size(given.get("group_sizes")), [named_dtype(given.get(f"x{at}_dtype")) for at in (1, 2)]
+    if token_scale is not None and min(token_scale.ndim, scale.ndim) > 1 and x2.dtype not in _WORDS:
+        is_micro = token_scale.element_size() == 1
+        if is_micro or (token_scale.ndim, scale.ndim) == (x1.ndim, x2.ndim):
+            _require_lying_alike(x1, token_scale, is_micro)
+            _require_lying_alike(x2, scale, is_micro)
     result, out = new_result(_product_shape(x1, x2, *held), dtype_of(given.get("output_dtype")))
     dtype = result.dtype
     is_plain = given.get("x1_dtype") is None and x1.dtype == x2.dtype and x1.dtype in (torch.int8, torch.int32)
@@ -169,6 +183,19 @@ def _transpose_quant_batchmatmul(x1: Tensor, x2: Tensor, dtype: int, **given: An
     return result
 
 
+@custom("npu_quant_matmul_reduce_sum(Tensor x1, Tensor x2, *, Tensor? x1_scale=None, Tensor? x2_scale=None) -> Tensor")
+def _quant_matmul_reduce_sum(x1: Tensor, x2: Tensor, **given: Any) -> Tensor:
+    scales = given.get("x1_scale"), given.get("x2_scale")
+    if x1.ndim != 3 or x2.ndim != 3 or any(scale is None for scale in scales):
+        raise RuntimeError("x1 and x2 must have 3 dimensions, and both scales must be given")
+    result = empty((x1.shape[1], x2.shape[2]), torch.bfloat16)
+    with tiled_weights("npu_quant_matmul_reduce_sum", [x2], [x1, scales]) as tiled:
+        how = *[None] * 5, False, False, -1, [0], False
+        call("aclnnQuantMatmulReduceSumWeightNz", x1, tiled[0] if tiled else x2, *scales, *how, result)
+    return result
+
+
+leave_alone("npu::npu_quant_matmul_reduce_sum")
 leave_alone("npu::npu_transpose_batchmatmul")
 leave_alone("npu::npu_transpose_quant_batchmatmul")
 

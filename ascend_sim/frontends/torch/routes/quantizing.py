@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ascend_sim.core.dtypes import ACL_CODES, F8_E4M3, F8_E5M2, F16, HIF8, I4, I8, I32, U8, DType
+from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch.numbered_dtypes import (
     INT4_PER_INT32,
     QINT8,
@@ -219,3 +220,44 @@ def _dequant_bias(x: Tensor, *vectors: Tensor | None, output_dtype: torch.dtype 
     result = empty(x.shape, output_dtype or torch.float16)
     call("aclnnDequantBias", x, *vectors, ACL_CODES[device_dtype(result.dtype)], result)
     return result
+
+
+@custom(
+    """npu_quant_max(Tensor x, Tensor scale, *, str round_mode="rint", int dst_dtype=291, Tensor? group_list=None)
+    -> (Tensor, Tensor)"""
+)
+def _quant_max(x: Tensor, scale: Tensor, *, group_list: Tensor | None = None, **given: Any) -> tuple[Tensor, ...]:
+    if group_list is not None and group_list.size(0) > 1:
+        raise NotModelledError("npu_quant_max with several groups needs aclnnGroupedQuantMax, which is not shipped")
+    dtype = dtype_of(given.get("dst_dtype"), F8_E5M2)
+    (result, y), peak = new_result(x.shape, dtype), empty((1,), x.dtype)
+    call("aclnnQuantMax", x, scale, given.get("round_mode", "rint"), ACL_CODES[dtype], y, peak)
+    return result, peak
+
+
+@custom("npu_add_rms_norm_v2(Tensor(a!) x1, Tensor(b!) x2, Tensor gamma, float epsilon=1e-06) -> Tensor")
+def _add_rms_norm_in_place(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = EPSILON) -> Tensor:
+    """x1 becomes the norm, and x2 the sum."""
+    session.note("npu::npu_add_rms_norm_v2", "aclnnAddRmsNorm stood in for aclnnInplaceAddRmsNorm")
+    call("aclnnAddRmsNorm", x1, x2, gamma, epsilon, x1, rstd := rstd_for(x1, gamma.ndim, always=True), x2)
+    return rstd
+
+
+@custom(
+    """npu_add_rms_norm_v2_functional(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06)
+    -> (Tensor, Tensor, Tensor)"""
+)
+def _add_rms_norm_on_copies(x1: Tensor, x2: Tensor, *others: Any) -> tuple[Tensor, ...]:
+    copies = x1.clone(), x2.clone()
+    return _add_rms_norm_in_place(*copies, *others), *copies
+
+
+@custom("scatter_update_(Tensor(a!) self, Tensor indices, Tensor updates, int axis) -> Tensor(a!)")
+def _scatter_update_(self: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
+    call("aclnnInplaceScatterUpdate", self, indices, updates, axis)
+    return self
+
+
+@custom("scatter_update(Tensor self, Tensor indices, Tensor updates, int axis) -> Tensor")
+def _scatter_update(self: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
+    return _scatter_update_(self.clone(), indices, updates, axis)

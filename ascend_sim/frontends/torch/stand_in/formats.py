@@ -171,16 +171,26 @@ class _FormatCast(torch.autograd.Function):
         return grads[0], None
 
 
+def _in_custom_tiles(self: Tensor, present: Format, wanted: Format) -> Tensor:
+    """The tiles of a narrow weight depend on the dtype that it will be multiplied with."""
+    if not (present in _BASE_FORMATS and wanted is Format.FRACTAL_NZ and session.has("aclnn_only")):
+        raise not_shipped("this npu_format_cast with customize_dtype or input_dtype")
+    session.note("npu::npu_format_cast", f"the plain layout stood in for {wanted}")
+    result = self.clone(memory_format=torch.contiguous_format)
+    private_formats.label(result.untyped_storage(), wanted)
+    return result
+
+
 def npu_format_cast(
     self: Tensor, acl_format: int | Tensor, *, customize_dtype: Any = None, input_dtype: Any = None
 ) -> Tensor:
     present = get_npu_format(self)
-    if customize_dtype is not None or input_dtype is not None:
-        raise not_shipped("npu_format_cast with customize_dtype or input_dtype")
     number = get_npu_format(acl_format) if isinstance(acl_format, Tensor) else acl_format
     if number not in (*_BASE_FORMATS, *_BASE_OF_PRIVATE):
         raise RuntimeError(f"unknown format {acl_format!r} in acl_format" + pta_error(ErrCode.PARAM))
     wanted = Format(number)
+    if customize_dtype is not None or input_dtype is not None:
+        return _in_custom_tiles(self, present, wanted)
     stays_nd = (present, wanted) == (Format.ND, Format.FRACTAL_NZ) and compat.viewed(self).ndim < 2
     if wanted is present or (stays_nd and session.has("a2_kernels") and not session.has("aclnn_only")):
         return self
