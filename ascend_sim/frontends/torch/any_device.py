@@ -1,5 +1,7 @@
 """`torch.Stream`, `torch.Event` and `torch.accelerator`. For a Python device, PyTorch's own would do nothing."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -68,10 +70,15 @@ class Event(compat.EventBase, metaclass=_StandsForBase):  # type: ignore[misc]
         return super().__new__(compat.EventBase if cls is Event else cls, device, **kwargs)
 
 
+def _apart(function: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch's compiler fails if a program's patch gives `torch.cuda` a function that `torch.accelerator` has."""
+    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+
 def apply() -> None:
     vars(torch).update(Stream=Stream, Event=Event)
     vars(torch.accelerator).update(
-        {name: ours for name, ours in _ACCELERATOR.items() if hasattr(torch.accelerator, name)}
+        {name: _apart(ours) for name, ours in _ACCELERATOR.items() if hasattr(torch.accelerator, name)}
     )
     methods: Any = torch.Tensor
     methods.record_stream = streams.record_stream
