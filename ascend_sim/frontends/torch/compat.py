@@ -351,6 +351,23 @@ def wrap_inductor(wrap: Callable[[Implementation], Implementation]) -> None:
     back_end.__call__ = wrap(back_end.__call__)
 
 
+@functools.cache
+def on_traced_import_failure(retry: Callable[[Implementation, str], bool]) -> None:
+    """`retry` gets the traced function whose import has failed, and the module. If it says so, tracing starts again."""
+    tracer: Any = importlib.import_module("torch._dynamo.symbolic_convert")
+    give_up = tracer.unimplemented
+
+    def unimplemented(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("gb_type") == "Import failure":
+            names = sys._getframe(1).f_locals
+            function = getattr(getattr(names["self"], "funcvar", None), "fn", None)
+            if function and retry(function, names["module_name"]):
+                raise tracer.exc.RestartAnalysis(restart_reason="an optional import failed")
+        return give_up(*args, **kwargs)
+
+    tracer.unimplemented = unimplemented
+
+
 def size_symbols(sizes: Sequence[Any]) -> list[torch.SymInt]:
     """The symbols that the traced sizes among these are made of."""
     nodes = [size.node for size in sizes if isinstance(size, torch.SymInt)]

@@ -227,6 +227,26 @@ def test_the_vendors_compilers_run_one_traced_graph_for_all_batch_sizes(backend)
     assert list(seen.not_checked) == ["the vendor's graph compiler"]
 
 
+has_extension = None
+
+
+def load_extension():
+    global has_extension
+    if has_extension is None:
+        try:
+            import an_extension_built_for_a_card  # noqa: F401
+
+            has_extension = True
+        except ImportError:
+            has_extension = False
+    return has_extension
+
+
+def test_a_whole_graph_is_traced_around_an_extension_that_cannot_load():
+    compiled = torch.compile(lambda x: x + 1 if load_extension() else x - 1, backend="eager", fullgraph=True)
+    assert compiled(torch.zeros(2).npu()).tolist() == [-1, -1]
+
+
 def use_the_device(answers):
     try:
         answers.put(torch.ones(1).npu().item())

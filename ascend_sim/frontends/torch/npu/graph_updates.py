@@ -11,7 +11,7 @@ import torch
 from ascend_sim.frontends.torch import compat
 from ascend_sim.frontends.torch.compat import Overload
 from ascend_sim.frontends.torch.error_codes import ErrCode, pta_error
-from ascend_sim.frontends.torch.npu import events, graphs, streams
+from ascend_sim.frontends.torch.npu import events, streams, task_groups
 from ascend_sim.frontends.torch.tensors import on_npu, without_ownership
 
 _NPU_GRAPH_OP_HANDLERS: dict[str, Any] = {}
@@ -116,11 +116,11 @@ class _GraphDispatchMode(compat.DispatchMode):
         stream, event = streams.current_stream(), events.ExternalEvent()
         event.wait(stream)
         op, args, kwargs = handler.prepare_capture(op, args, kwargs)
-        graphs.graph_task_group_begin(stream)
+        task_groups.graph_task_group_begin(stream)
         try:
             result = op(*args, **kwargs)
         finally:
-            handle = graphs.graph_task_group_end(stream)
+            handle = task_groups.graph_task_group_end(stream)
         tensor_names = [x.name for x in compat.schema(op).arguments if "Tensor" in str(x.type)]
         kept = {key: handler.record_wrap_kwarg(key, value, tensor_names) for key, value in kwargs.items()}
         self.graph_dispatch_records.append(_GraphDispatchRecord(event, handle, _kept(list(args)), kept, op))
@@ -136,7 +136,7 @@ class _GraphDispatchMode(compat.DispatchMode):
             for record, change in zip(records, changes, strict=True):
                 record.kwargs.update({key: value for key, value in change.items() if key in record.kwargs})
                 _NPU_GRAPH_OP_HANDLERS[record.op_cache_entry.__name__].update_args(record, change)
-                graphs.graph_task_update_begin(stream, record.handle)
+                task_groups.graph_task_update_begin(stream, record.handle)
                 record.op_cache_entry(*record.args, **record.kwargs)
-                graphs.graph_task_update_end(stream)
+                task_groups.graph_task_update_end(stream)
                 record.event.record(stream)

@@ -13,10 +13,9 @@ from ascend_sim.frontends.torch.capturing import Capture, is_capturing
 from ascend_sim.frontends.torch.error_codes import ErrCode, pta_error, require_type
 from ascend_sim.frontends.torch.kernels import device_call
 from ascend_sim.frontends.torch.npu import streams
+from ascend_sim.frontends.torch.npu.graph_updates import _GraphDispatchMode
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.stand_in.absent import not_shipped
-from ascend_sim.frontends.torch.stream_pool import stream_behind
-from ascend_sim.runtime.graphs import TaskGroup, begin_update, captured_by, end_update
 
 _ERROR_MODES = "global", "thread_local", "relaxed"
 #: The options of `super_kernel_optimize`, with their types.
@@ -41,29 +40,6 @@ def graph_pool_handle() -> tuple[int, int]:
     return 0, next(pool_numbers)
 
 
-@device_call
-def graph_task_group_begin(stream: streams.Stream) -> None:
-    behind = stream_behind(stream)
-    captured_by(behind, "aclmdlRICaptureTaskGrpBegin").begin_group(behind)
-
-
-@device_call
-def graph_task_group_end(stream: streams.Stream) -> TaskGroup:
-    behind = stream_behind(stream)
-    return captured_by(behind, "aclmdlRICaptureTaskGrpEnd").end_group(behind)
-
-
-@device_call
-def graph_task_update_begin(stream: streams.Stream, handle: TaskGroup) -> None:
-    require_type("handle", handle, TaskGroup)
-    begin_update(stream_behind(stream), handle)
-
-
-@device_call
-def graph_task_update_end(stream: streams.Stream) -> None:
-    end_update(stream_behind(stream))
-
-
 is_current_stream_capturing = is_capturing
 
 
@@ -81,8 +57,6 @@ def _require_capturable() -> None:
 
 class NPUGraph:
     def __init__(self) -> None:
-        from ascend_sim.frontends.torch.npu.graph_updates import _GraphDispatchMode  # which builds on this module
-
         self.graph_dispatch_mode = _GraphDispatchMode()
         self.auto_dispatch_capture = False
         self._capture: Capture | None = None
