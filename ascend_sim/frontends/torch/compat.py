@@ -362,6 +362,7 @@ def on_traced_import_failure(retry: Callable[[Implementation, str], bool]) -> No
             names = sys._getframe(1).f_locals
             function = getattr(getattr(names["self"], "funcvar", None), "fn", None)
             if function and retry(function, names["module_name"]):
+                names["self"].speculation_log.clear()  # the next attempt takes another path
                 raise tracer.exc.RestartAnalysis(restart_reason="an optional import failed")
         return give_up(*args, **kwargs)
 
