@@ -15,7 +15,8 @@ CASTS = {
     "cast<int32_t, float>": (np.int32, np.float32),
     "cast<float, int64_t>": (np.float32, np.int64),
 }
-RINT, FLOOR, CEIL, ROUND, TRUNC = range(1, 6)
+NONE, RINT, FLOOR, CEIL, ROUND, TRUNC = range(6)
+MODES = {"cast<float, half>": NONE, "cast<int32_t, float>": TRUNC}
 BUGS = [
     pytest.param(int(found[1]), found[2], found[3], number, id=f"{found[1]}-{found[2]}")
     for number, line in enumerate(Path(__file__).with_name("faulty.asc").read_text().splitlines(), 1)
@@ -51,7 +52,7 @@ def cast(a2, kernels, name, mode):
 @pytest.mark.parametrize("name", CASTS)
 def test_rounding_agrees_with_python(a2, kernels, name):
     target = np.dtype(CASTS[name][0])
-    values, got = cast(a2, kernels, name, TRUNC if target.kind == "i" else RINT)
+    values, got = cast(a2, kernels, name, MODES.get(name, RINT))
     with np.errstate(all="ignore"):
         expected = rounding.rounded(rounding.convert(values, target), target)
         is_number = expected == expected

@@ -4,6 +4,7 @@
 #include "ascend_sim/keywords.h"
 #include "ascend_sim/launch.h"
 
+#include "ascend_sim/allocator.h"
 #include "ascend_sim/copies.h"
 #include "ascend_sim/debugging.h"
 #include "ascend_sim/queues.h"

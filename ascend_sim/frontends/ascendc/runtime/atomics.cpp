@@ -12,7 +12,9 @@ void combine_as(uint8_t* target, const uint8_t* values, uint64_t bytes) {
         memcpy(&given, values + at, sizeof(T));
         const Wide<T> a = stored, b = given;
         const Atomic operation = core->atomic;
-        stored = static_cast<T>(operation == Atomic::ADD ? a + b : operation == Atomic::MAX ? std::max(a, b) : std::min(a, b));
+        stored = static_cast<T>(operation == Atomic::ADD   ? a + b
+                                : operation == Atomic::MAX ? std::max(a, b)
+                                                           : std::min(a, b));
         memcpy(target + at, &stored, sizeof(T));
     }
 }

@@ -13,10 +13,9 @@ void issue_copy(pipe_t pipe, const Rows& rows, Site site) {
     issue(pipe, rows.instruction, rows.count * rows.bytes, rows.count, site);
 }
 
-void pad(uint8_t* row, Mark* marks, uint64_t start, uint64_t end, const Padding& padding, bool is_defined) {
-    const auto* value = static_cast<const uint8_t*>(padding.value);
-    for (uint64_t at = start; is_defined && at < end; ++at) row[at] = value[at % padding.element_bytes];
-    memset(marks + start, is_defined ? DEFINED : NEVER_WRITTEN, end - start);
+void pad(uint8_t* row, Mark* marks, uint64_t start, uint64_t end, const uint8_t* value, uint32_t size, Mark mark) {
+    for (uint64_t at = start; value && at < end; ++at) row[at] = value[at % size];
+    memset(marks + start, mark, end - start);
 }
 
 }  // namespace
@@ -38,15 +37,17 @@ void copy_rows(LocalAddress target, GlobalAddress source, Rows rows, Site site, 
     require_aligned(target, "dst");
     const uint64_t left = padding.left_bytes, filled = left + rows.bytes;
     const uint64_t room = round_up(filled + padding.right_bytes, BLOCK_BYTES);
-    // With no padding asked for, the rest of the last block gets filler, whatever isPad says.
-    const bool is_padded = padding.value && (left || padding.right_bytes);
+    // With no padding asked for, the rest of the last block repeats the row's first element, whatever isPad says.
+    const bool repeats_first = !left && !padding.right_bytes;
     for (int64_t row = 0; rows.bytes && row < rows.count; ++row) {
         const uint64_t offset = row * (room + rows.target_gap);
         Mark* marks = write_local(target, offset, room, "dst");
         uint8_t* data = target.data + offset;
         read_global(source, row * (rows.bytes + rows.source_gap), rows.bytes, data + left, marks + left);
-        pad(data, marks, 0, left, padding, is_padded);
-        pad(data, marks, filled, room, padding, is_padded);
+        const auto* value = repeats_first ? data : static_cast<const uint8_t*>(padding.value);
+        const Mark mark = repeats_first ? marks[0] : value ? DEFINED : NEVER_WRITTEN;
+        pad(data, marks, 0, left, value, padding.element_bytes, mark);
+        pad(data, marks, filled, room, value, padding.element_bytes, mark);
     }
 }
 

@@ -20,6 +20,7 @@ constexpr uint32_t STEPS_IN_A_TURN = 1 << 16;
 void run_kernel() {
     const Kernel& kernel = *launch->setup.kernel;
     kernel.entry(kernel.code, launch->setup.arguments);
+    require_flags_awaited();
     launch->vacancies.push_back(record_meeting(signal_from(PIPE_ALL), "end", Site("", 0)));
     core->has_ended = true;
     launch->pause = Pause::TURN;
@@ -122,7 +123,8 @@ void give_way(Pause reason) {
     swapcontext(&core->context, &launch->scheduler);
 }
 
-void count_step() {
+void count_step(Site site) {
+    stop_if_overdue(site);
     if (++launch->steps_in_turn >= STEPS_IN_A_TURN) give_way(Pause::TURN);
 }
 

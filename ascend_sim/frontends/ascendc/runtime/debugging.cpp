@@ -25,7 +25,8 @@ std::string element_text(const uint8_t* data, Types type, uint32_t bytes) {
     return std::to_string(static_cast<int64_t>(bits << unused) >> unused);
 }
 
-void print_elements(const uint8_t* data, const char* position, Types type, uint32_t bytes, uint32_t label, uint32_t count) {
+void print_elements(const uint8_t* data, const char* position, Types type, uint32_t bytes, uint32_t label,
+                    uint32_t count) {
     std::string elements;
     for (uint32_t i = 0; i < count; ++i) elements += (i ? ", " : "") + element_text(data + i * bytes, type, bytes);
     print("DumpTensor: desc=%u, data_type=%s, position=%s, dump_size=%u, %s\n[%s]\n", label, type_name(type), position,

@@ -25,9 +25,9 @@ bool is_known(const char* kind, Site site) {
 
 }  // namespace
 
-#define ASCEND_SIM_FORMATTED(result, format) \
-    va_list values;                          \
-    va_start(values, format);                \
+#define ASCEND_SIM_FORMATTED(result, format)          \
+    va_list values;                                   \
+    va_start(values, format);                         \
     std::string result = format_text(format, values); \
     va_end(values)
 
@@ -97,9 +97,12 @@ void lacks_type(const char* instruction, Types type, Site site) {
          "%s has no %s form on dav-%d", instruction, type_name(type), launch->setup.kernel->arch);
 }
 
-void lacks_cast(Types source, Types target, Site site) {
-    stop("bad-instruction", site, "cast in two steps, through half or float", "Cast has no form from %s to %s on dav-%d",
-         type_name(source), type_name(target), launch->setup.kernel->arch);
+void lacks_cast(Types source, Types target, RoundMode mode, Site site) {
+    static const char* const modes[] = {"NONE", "RINT", "FLOOR", "CEIL", "ROUND", "TRUNC", "ODD"};
+    require_range(site, "Cast", "the rounding mode", static_cast<int>(mode), 0, std::size(modes) - 1);
+    stop("bad-instruction", site, "choose another rounding mode, or cast in two steps, through half or float",
+         "Cast has no form from %s to %s with CAST_%s on dav-%d", type_name(source), type_name(target),
+         modes[static_cast<int>(mode)], launch->setup.kernel->arch);
 }
 
 // The mark for what the current instruction makes of bytes that were never written.

@@ -77,7 +77,13 @@ void note_read(Stretch& stretch, const Allocation& allocation) {
     stretch.reads[0] = {now.tick, false, now.site};
 }
 
-// Two writes need no order if both are atomic, or if they write the same values, as overlapping tails do.
+// One core may write the same values again. So may two, where a tail steps back by less than a block to be whole.
+bool repeats_harmlessly(const Stretch& stretch, const uint8_t* stored, const uint8_t* values, uint64_t bytes) {
+    const bool is_own = launch->records[stretch.write.tick].core == core->index;
+    return stretch.write.tick && (is_own || bytes < BLOCK_BYTES) && memcmp(stored, values, bytes) == 0;
+}
+
+// Two writes need no order if both are atomic, or if the second changes nothing.
 void note_write(Stretch& stretch, const Allocation& allocation, bool is_atomic, bool changes_nothing) {
     const bool commutes = stretch.write.is_atomic ? is_atomic : changes_nothing;
     if (!commutes) require_after(stretch.write, true, true, allocation);
@@ -166,9 +172,10 @@ void write_global(GlobalAddress address, uint64_t offset, uint64_t bytes, const 
         }
         if (mark != DEFINED && !allocation.is_scratch) report_unwritten(mark, "stores");
         for_each_stretch(allocation, target + done, size, [&](Stretch& stretch, uint64_t at, uint64_t length) {
-            const bool repeats = stretch.write.tick && memcmp(target + done + at, values + done + at, length) == 0;
+            const bool repeats = repeats_harmlessly(stretch, target + done + at, values + done + at, length);
             note_write(stretch, allocation, is_atomic, repeats && !is_atomic);
-            if (is_atomic && stretch.mark != DEFINED && !allocation.is_scratch) report_unwritten(stretch.mark, "updates");
+            if (is_atomic && stretch.mark != DEFINED && !allocation.is_scratch)
+                report_unwritten(stretch.mark, "updates");
             stretch.mark = is_atomic ? std::min(stretch.mark, mark) : mark;
         });
     }

@@ -15,18 +15,23 @@ namespace {
 constexpr int TIMER_SIGNAL = SIGVTALRM;
 constexpr int GUARDED_SIGNALS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, TIMER_SIGNAL};
 constexpr long TIMER_RETRY_NS = 1'000'000;
+// A core stops by itself at its next instruction. Jumping out is for a loop that has none, and so holds no lock.
+constexpr int TIMER_RETRIES = 20;
+constexpr const char* OVERDUE_FIX = "end the loop; if the kernel only needs longer, raise ASCEND_SIM_KERNEL_SECONDS";
+constexpr const char* OVERDUE = "it has not ended after %g seconds of the host's time";
 constexpr int MAX_FRAMES = 16;
 
 struct sigaction former_actions[NSIG];
 sigjmp_buf way_out;
 __thread bool is_guarded __attribute__((tls_model("initial-exec")));
+volatile sig_atomic_t timer_signals;
 void* fault_address;
 void* frames[MAX_FRAMES];
 int frame_count;
 
 void on_signal(int number, siginfo_t* info, void*) {
-    if (number == TIMER_SIGNAL && !core) return;  // between two turns; the timer fires again
-    if (!is_guarded) {                            // another thread's crash is not ours to handle
+    if (number == TIMER_SIGNAL && (++timer_signals < TIMER_RETRIES || !core)) return;
+    if (!is_guarded) {  // another thread's crash is not ours to handle
         sigaction(number, &former_actions[number], nullptr);
         raise(number);
         return;
@@ -59,9 +64,7 @@ timer_t start_timer(double seconds) {
 
 void report_signal(int number) {
     if (number == TIMER_SIGNAL) {
-        add_finding("deadlock", Site("", 0),
-                    "end the loop; if the kernel only needs longer, raise ASCEND_SIM_KERNEL_SECONDS",
-                    text("it has not ended after %g seconds of the host's time", launch->setup.seconds));
+        add_finding("deadlock", Site("", 0), OVERDUE_FIX, text(OVERDUE, launch->setup.seconds));
     } else {
         const bool has_address = number == SIGSEGV || number == SIGBUS;
         add_finding("crash", Site("", 0), "build with -g, and run the program in gdb",
@@ -78,13 +81,18 @@ void report_signal(int number) {
 
 }  // namespace
 
+void stop_if_overdue(Site site) {
+    if (timer_signals) stop("deadlock", site, OVERDUE_FIX, OVERDUE, launch->setup.seconds);
+}
+
 void run_guarded() {
+    timer_signals = launch->progress.seconds >= launch->setup.seconds;
     static Pages handler_stack(256 << 10);
     [[maybe_unused]] static const int unwinder_is_loaded = backtrace(frames, 1);
     const stack_t stack{handler_stack.data, 0, handler_stack.size};
     stack_t former_stack;
     sigaltstack(&stack, &former_stack);
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_sigaction = on_signal;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
     for (int number : GUARDED_SIGNALS) sigaction(number, &action, &former_actions[number]);

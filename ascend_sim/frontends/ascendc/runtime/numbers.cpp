@@ -25,7 +25,8 @@ uint64_t shift_rounding(uint64_t magnitude, int shift, bool negative, RoundMode 
 }
 
 bool overflows_to_infinity(bool negative, RoundMode mode) {
-    if (mode == RoundMode::CAST_FLOOR || mode == RoundMode::CAST_CEIL) return negative == (mode == RoundMode::CAST_FLOOR);
+    if (mode == RoundMode::CAST_FLOOR || mode == RoundMode::CAST_CEIL)
+        return negative == (mode == RoundMode::CAST_FLOOR);
     return mode != RoundMode::CAST_TRUNC && mode != RoundMode::CAST_ODD;
 }
 
@@ -88,8 +89,9 @@ int64_t saturate(double whole, int64_t lowest, int64_t highest) {
 }
 
 const char* type_name(Types type) {
-    static const char* const names[] = {"int8_t",   "uint8_t", "int16_t",    "uint16_t", "int32_t", "uint32_t", "int64_t",
-                                        "uint64_t", "half",    "bfloat16_t", "float",    "bool",    "such"};
+    static const char* const names[] = {"int8_t",   "uint8_t", "int16_t",  "uint16_t", "int32_t",
+                                        "uint32_t", "int64_t", "uint64_t", "half",     "bfloat16_t",
+                                        "float",    "bool",    "such"};
     return names[__builtin_ctz(type)];
 }
 

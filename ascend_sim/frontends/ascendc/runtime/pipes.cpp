@@ -58,7 +58,7 @@ void Clock::join(const Clock& other) {
 
 void issue(pipe_t pipe, const char* name, uint64_t bytes, uint32_t pieces, Site site) {
     require_kernel(name, site);
-    count_step();
+    count_step(site);
     // The scalar unit issues every instruction, so what it has waited for comes first too.
     const Clock &waited = core->clocks[pipe], &scalar = core->clocks[PIPE_S];
     Record record{name, site, bytes, pieces, core->index, pipe, {}};
@@ -73,7 +73,7 @@ void issue(pipe_t pipe, const char* name, uint64_t bytes, uint32_t pieces, Site 
 // Scalar accesses in a row share a record, unless something has waited or signalled between them.
 void issue_scalar(const char* name, bool writes, Site site) {
     require_kernel(name, site);
-    count_step();
+    count_step(site);
     const Tick last = core->issued[PIPE_S];
     Record& record = launch->records[last];
     const bool has_written = record.bytes > 0;
@@ -136,10 +136,12 @@ void require_order(Tick tick, const Site* earlier_site, bool earlier_writes, boo
                       "%s on %s, with no order between the cores", clash.c_str(),
                       describe(launch->cores[earlier.core]).c_str());
     }
-    const std::string fix =
-        pipe == now.pipe ? text("put PipeBarrier<PIPE_%s>() between them", pipe_name(pipe))
-                         : text("put SetFlag and WaitFlag of HardEvent::%s_%s between them, or pass the tensor "
-                                "through a queue", pipe_name(pipe), pipe_name(now.pipe));
+    const std::string fix = pipe == now.pipe
+                                ? text("put PipeBarrier<PIPE_%s>() between them", pipe_name(pipe))
+                                : text(
+                                      "put SetFlag and WaitFlag of HardEvent::%s_%s between them, or pass the tensor "
+                                      "through a queue",
+                                      pipe_name(pipe), pipe_name(now.pipe));
     report("pipe-order", now.site, fix.c_str(), "%s, with no flag or barrier between them", clash.c_str());
 }
 
@@ -166,9 +168,19 @@ void wait_pipe_flag(pipe_t from, pipe_t to, int id, Site site) {
     core->clocks[to].join(flag.signal);
 }
 
+// A flag outlives its kernel, and would let a later kernel's wait pass too early.
+void require_flags_awaited() {
+    for (const auto& [key, flag] : core->flags) {
+        if (!flag.is_set) continue;
+        report("pipe-order", flag.site, "give each SetFlag its WaitFlag", "it ends with the flag %s_%s still set",
+               pipe_name(key / FLAG_IDS / PIPES), pipe_name(key / FLAG_IDS % PIPES));
+    }
+}
+
 void barrier(pipe_t pipe, Site site) {
     if (pipe == PIPE_S) {
-        stop("bad-instruction", site, "remove it; the scalar unit keeps its own order", "a barrier on PIPE_S is a fault");
+        stop("bad-instruction", site, "remove it; the scalar unit keeps its own order",
+             "a barrier on PIPE_S is a fault");
     }
     core->clocks[pipe == PIPE_ALL ? PIPE_S : pipe].join(signal_from(pipe));
 }

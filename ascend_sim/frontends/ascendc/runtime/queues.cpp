@@ -9,19 +9,21 @@ constexpr int MAX_QUEUE_BUFFERS = 64;
 // The pipe that fills a queue's buffer, and the one that empties it.
 std::pair<pipe_t, pipe_t> pipes_between(TPosition from, TPosition to) {
     const Memory source = memory_at(from), target = memory_at(to);
-    if (from == TPosition::GM) return {PIPE_MTE2, target == Memory::UB ? PIPE_V : target == Memory::L1 ? PIPE_MTE1 : PIPE_M};
+    if (from == TPosition::GM) {
+        return {PIPE_MTE2, target == Memory::UB ? PIPE_V : target == Memory::L1 ? PIPE_MTE1 : PIPE_M};
+    }
     if (source == Memory::L0C) return {PIPE_M, PIPE_FIX};
     if (source == Memory::L1) return {PIPE_MTE1, PIPE_M};
+    if (to == TPosition::GM) return {PIPE_V, PIPE_MTE3};
     if (target == Memory::L1) return {PIPE_MTE3, PIPE_MTE1};
-    if (from == TPosition::VECIN && (to == TPosition::VECOUT || to == TPosition::GM)) return {PIPE_MTE2, PIPE_MTE3};
-    if (from == TPosition::VECOUT && to == TPosition::VECIN) return {PIPE_MTE2, PIPE_MTE3};
-    return {PIPE_V, to == TPosition::GM || to == TPosition::VECOUT ? PIPE_MTE3 : PIPE_V};
+    return {PIPE_MTE2, PIPE_MTE3};
 }
 
 Piece whole(Buffer* buffer) { return {{buffer->start, buffer}, buffer->bytes}; }
 
 void require_queue(const Queue* queue, const char* call, Site site) {
-    if (!queue) stop("queue-misuse", site, "call InitBuffer for the queue first", "%s on a queue with no buffers", call);
+    if (!queue)
+        stop("queue-misuse", site, "call InitBuffer for the queue first", "%s on a queue with no buffers", call);
 }
 
 Buffer& buffer_in(Queue* queue, LocalAddress tensor, const char* call, Site site) {
@@ -31,7 +33,8 @@ Buffer& buffer_in(Queue* queue, LocalAddress tensor, const char* call, Site site
              "%s gets a tensor that is not from this queue", call);
     }
     if (tensor.buffer->state == Buffer::IDLE) {
-        stop("queue-misuse", site, "use each tensor from AllocTensor once", "%s gets a tensor that was already freed", call);
+        stop("queue-misuse", site, "use each tensor from AllocTensor once", "%s gets a tensor that was already freed",
+             call);
     }
     return *tensor.buffer;
 }

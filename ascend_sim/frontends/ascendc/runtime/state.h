@@ -69,7 +69,7 @@ struct Buffer {
     Site site;
     State state = HELD;
     Queue* queue = nullptr;
-    Clock signal{};  // of the latest EnQue or FreeTensor
+    Clock signal{};            // of the latest EnQue or FreeTensor
     pipe_t consumer = PIPE_S;  // the pipe that DeQue makes wait
 };
 
@@ -135,7 +135,7 @@ struct Stretch {
 struct Allocation {
     uint64_t address, bytes;
     bool is_scratch;
-    std::string bytes_of;  // its name in findings
+    std::string bytes_of;                     // its name in findings
     std::map<uint64_t, Stretch> stretches{};  // by offset; they cover all of it
 };
 
@@ -150,8 +150,8 @@ struct Current {
 struct Launch {
     Setup setup;
     std::array<uint64_t, MEMORIES + 1> memory_starts{};
-    std::deque<Core> cores;     // those that have started
-    std::deque<Core*> running;  // in the order of their turns
+    std::deque<Core> cores;      // those that have started
+    std::deque<Core*> running;   // in the order of their turns
     std::deque<Tick> vacancies;  // the ends of cores whose places are free
     ucontext_t scheduler;
     Pause pause = Pause::TURN;
@@ -179,7 +179,7 @@ extern bool is_computing;
 
 // cores.cpp
 void give_way(Pause reason);
-void count_step();
+void count_step(Site site);
 void wait_until(std::function<bool()> condition, const char* instruction, Site site);
 void run_cores();
 
@@ -194,10 +194,12 @@ void report_unwritten(Mark mark, const char* use);
 
 // guard.cpp
 void run_guarded();
+void stop_if_overdue(Site site);
 
 // pipes.cpp
 void issue_scalar(const char* name, bool writes, Site site);
 Clock signal_from(pipe_t pipe);
+void require_flags_awaited();
 Tick record_meeting(const Clock& after, const char* name, Site site);
 // Reports unless the earlier instruction is known to end before the current one starts.
 void require_order(Tick earlier, const Site* earlier_site, bool earlier_writes, bool writes, const char* memory);

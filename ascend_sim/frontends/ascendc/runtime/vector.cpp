@@ -28,7 +28,8 @@ void compute_run(const VectorInstruction& instruction, const Offsets& offsets, u
     for (int position = 1; position < instruction.operand_count; ++position) {
         const VectorOperand& source = instruction.operands[position];
         const uint64_t width = source.element_bytes;
-        const Mark* read = read_local(source.address, offsets[position], count * width, operand_name(instruction, position));
+        const Mark* read =
+            read_local(source.address, offsets[position], count * width, operand_name(instruction, position));
         data[position] = source.address.data + offsets[position];
         if (lowest_mark(read, count * width) == DEFINED) continue;
         for (uint64_t i = 0; i < count; ++i) {

@@ -75,23 +75,23 @@ void DataCopy(const Target<T>& dst, const Source<T>& src, const DataCopyParams& 
 }
 
 // Lengths are in bytes. Strides are in bytes in global memory, and in blocks in local memory.
-#define ASCEND_SIM_DATA_COPY_PAD(Params, PadParams)                                                                  \
-    template <typename T>                                                                                            \
-    void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& params,                    \
-                     const PadParams& pad, Site site = Site()) {                                                     \
-        constexpr uint32_t size = sizeof(T);                                                                         \
-        const ascend_sim::Rows rows{"DataCopyPad", params.blockCount, params.blockLen, params.srcStride,             \
-                                    params.dstStride * int64_t{ascend_sim::BLOCK_BYTES}};                            \
-        const void* value = pad.isPad ? &pad.paddingValue : nullptr;                                                 \
-        ascend_sim::copy_rows(dst.address, src.address, rows, site,                                                  \
-                              {pad.leftPadding * size, pad.rightPadding * size, value, size});                       \
-    }                                                                                                                \
-    template <typename T>                                                                                            \
-    void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& params,                    \
-                     Site site = Site()) {                                                                           \
-        const ascend_sim::Rows rows{"DataCopyPad", params.blockCount, params.blockLen,                               \
-                                    params.srcStride * int64_t{ascend_sim::BLOCK_BYTES}, params.dstStride};          \
-        ascend_sim::copy_rows(dst.address, src.address, rows, site);                                                 \
+#define ASCEND_SIM_DATA_COPY_PAD(Params, PadParams)                                                         \
+    template <typename T>                                                                                   \
+    void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& params,           \
+                     const PadParams& pad, Site site = Site()) {                                            \
+        constexpr uint32_t size = sizeof(T);                                                                \
+        const ascend_sim::Rows rows{"DataCopyPad", params.blockCount, params.blockLen, params.srcStride,    \
+                                    params.dstStride * int64_t{ascend_sim::BLOCK_BYTES}};                   \
+        const void* value = pad.isPad ? &pad.paddingValue : nullptr;                                        \
+        ascend_sim::copy_rows(dst.address, src.address, rows, site,                                         \
+                              {pad.leftPadding * size, pad.rightPadding * size, value, size});              \
+    }                                                                                                       \
+    template <typename T>                                                                                   \
+    void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& params,           \
+                     Site site = Site()) {                                                                  \
+        const ascend_sim::Rows rows{"DataCopyPad", params.blockCount, params.blockLen,                      \
+                                    params.srcStride * int64_t{ascend_sim::BLOCK_BYTES}, params.dstStride}; \
+        ascend_sim::copy_rows(dst.address, src.address, rows, site);                                        \
     }
 ASCEND_SIM_DATA_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)
 ASCEND_SIM_DATA_COPY_PAD(DataCopyParams, DataCopyPadParams)

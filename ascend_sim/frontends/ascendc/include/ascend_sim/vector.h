@@ -82,10 +82,14 @@ template <Types Accepted, typename Formula, typename Result, typename... Sources
 void elementwise(const char* name, Extent extent, Site site, [[maybe_unused]] Formula formula,
                  [[maybe_unused]] Strided<Result> result, [[maybe_unused]] Strided<Sources>... sources) {
     if constexpr ((type_of<Result> & Accepted) != 0) {
-        execute({name, extent, site, 1 + sizeof...(Sources),
-                 {{result.address, sizeof(Result), result.strides},
-                  {sources.address, sizeof(Sources), sources.strides}...},
-                 ElementLoop<Formula, Result, Sources...>::compute, &formula});
+        execute(
+            {name,
+             extent,
+             site,
+             1 + sizeof...(Sources),
+             {{result.address, sizeof(Result), result.strides}, {sources.address, sizeof(Sources), sources.strides}...},
+             ElementLoop<Formula, Result, Sources...>::compute,
+             &formula});
     } else {
         static_cast<void>(extent);
         lacks_type(name, type_of<Result>, site);
@@ -115,8 +119,12 @@ struct BinaryRepeatParams {
     BinaryRepeatParams() = default;
     BinaryRepeatParams(uint8_t dstBlock, uint8_t src0Block, uint8_t src1Block, uint8_t dstRepeat, uint8_t src0Repeat,
                        uint8_t src1Repeat)
-        : dstBlkStride(dstBlock), src0BlkStride(src0Block), src1BlkStride(src1Block),
-          dstRepStride(dstRepeat), src0RepStride(src0Repeat), src1RepStride(src1Repeat) {}
+        : dstBlkStride(dstBlock),
+          src0BlkStride(src0Block),
+          src1BlkStride(src1Block),
+          dstRepStride(dstRepeat),
+          src0RepStride(src0Repeat),
+          src1RepStride(src1Repeat) {}
     uint8_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1;
     uint8_t dstRepStride = 8, src0RepStride = 8, src1RepStride = 8;
 };

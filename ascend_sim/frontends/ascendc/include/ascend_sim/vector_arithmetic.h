@@ -7,10 +7,10 @@ namespace AscendC {
 
 ASCEND_SIM_BINARY(Add, by_arch(F16 | F32 | I16 | I32, FLOATS | INTEGERS), a + b)
 ASCEND_SIM_BINARY(Sub, by_arch(F16 | F32 | I16 | I32, FLOATS | INTEGERS), a - b)
-ASCEND_SIM_BINARY(Mul, by_arch(F16 | F32 | I16 | I32, FLOATS | INTEGERS), a * b)
+ASCEND_SIM_BINARY(Mul, by_arch(F16 | F32 | I16 | I32, FLOATS | INTEGERS), a* b)
 
 ASCEND_SIM_WITH_SCALAR(Adds, by_arch(F16 | F32 | I16 | I32, FLOATS | INTEGERS), a + b)
-ASCEND_SIM_WITH_SCALAR(Muls, by_arch(F16 | F32 | I16 | I32, FLOATS | INTEGERS), a * b)
+ASCEND_SIM_WITH_SCALAR(Muls, by_arch(F16 | F32 | I16 | I32, FLOATS | INTEGERS), a* b)
 
 ASCEND_SIM_UNARY(Exp, by_arch(F16 | F32, F16 | F32), __builtin_expf(a))
 
@@ -18,7 +18,8 @@ template <typename T, typename Scalar>
 void duplicate(ascend_sim::Strided<T> dst, Scalar scalar, ascend_sim::Extent extent, Site site) {
     using namespace ascend_sim::types;
     constexpr auto accepted = ascend_sim::by_arch(FLOATS | I16 | U16 | I32 | U32, FLOATS | INTEGERS | BOOL);
-    ascend_sim::elementwise<accepted>("Duplicate", extent, site, [value = static_cast<T>(scalar)] { return value; }, dst);
+    ascend_sim::elementwise<accepted>(
+        "Duplicate", extent, site, [value = static_cast<T>(scalar)] { return value; }, dst);
 }
 
 template <typename T, typename Scalar>

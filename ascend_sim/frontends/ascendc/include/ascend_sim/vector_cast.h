@@ -22,12 +22,25 @@ constexpr Types cast_targets(Types source) {
     }
 }
 
-[[noreturn]] void lacks_cast(Types source, Types target, Site site);
+// For a pair that DAV_2201 has.
+constexpr bool has_round_mode(Types source, Types target, RoundMode mode) {
+    using namespace types;
+    if (__NPU_ARCH__ != 2201) return true;
+    if (mode == RoundMode::CAST_ODD) return source == F32 && target == F16;
+    const bool only_converts = (source & (F16 | BF16 | I16) && target == F32) || source & (I8 | U8) ||
+                               (source & INTEGERS && target & INTEGERS);
+    if (mode != RoundMode::CAST_NONE) return !only_converts;
+    return only_converts || target & (F16 | I8 | U8) || (source == I32 && target == F32);
+}
+
+[[noreturn]] void lacks_cast(Types source, Types target, RoundMode mode, Site site);
 
 template <typename To, typename From>
 void cast(Strided<To> dst, Strided<From> src, RoundMode mode, Extent extent, Site site) {
     constexpr Types accepted = cast_targets(type_of<From>);
-    if (!(accepted & type_of<To>)) lacks_cast(type_of<From>, type_of<To>, site);
+    if (!(accepted & type_of<To>) || !has_round_mode(type_of<From>, type_of<To>, mode)) {
+        lacks_cast(type_of<From>, type_of<To>, mode, site);
+    }
     if (__NPU_ARCH__ == 2201 && type_of<From> == types::I32 && type_of<To> == types::F16) {
         not_modelled(site, "Cast from int32_t to half, which scales by SetDeqScale");
     }

@@ -27,74 +27,92 @@ Extent masked(Mask mask, int64_t repeat_count, uint32_t element_bytes, const cha
 
 }  // namespace ascend_sim
 
-#define ASCEND_SIM_UNARY(Name, accepted, formula)                                                             \
-    template <typename T>                                                                                     \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count, Site site = Site()) {      \
-        using namespace ::ascend_sim;                                                                         \
-        using namespace ::ascend_sim::types;                                                                  \
-        auto element = [](auto x) { const Wide<decltype(x)> a = x; return formula; };                         \
-        elementwise<accepted>(#Name, first(count), site, element, strided(dst), strided(src));                \
-    }                                                                                                         \
+#define ASCEND_SIM_UNARY(Name, accepted, formula)                                                        \
+    template <typename T>                                                                                \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count, Site site = Site()) { \
+        using namespace ::ascend_sim;                                                                    \
+        using namespace ::ascend_sim::types;                                                             \
+        auto element = [](auto x) {                                                                      \
+            const Wide<decltype(x)> a = x;                                                               \
+            return formula;                                                                              \
+        };                                                                                               \
+        elementwise<accepted>(#Name, first(count), site, element, strided(dst), strided(src));           \
+    }                                                                                                    \
     ASCEND_SIM_BOTH_MASKS(ASCEND_SIM_UNARY_REPEATED, Name, accepted, formula)
 
-#define ASCEND_SIM_UNARY_REPEATED(Mask, Name, accepted, formula)                                              \
-    template <typename T, bool isSetMask = true>                                                              \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Mask mask, int32_t repeatTimes,           \
-              const UnaryRepeatParams& params, Site site = Site()) {                                          \
-        using namespace ::ascend_sim;                                                                         \
-        using namespace ::ascend_sim::types;                                                                  \
-        auto element = [](auto x) { const Wide<decltype(x)> a = x; return formula; };                         \
-        elementwise<accepted>(#Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site,      \
-                              element, strided(dst, params.dstBlkStride, params.dstRepStride),                \
-                              strided(src, params.srcBlkStride, params.srcRepStride));                        \
+#define ASCEND_SIM_UNARY_REPEATED(Mask, Name, accepted, formula)                                                  \
+    template <typename T, bool isSetMask = true>                                                                  \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Mask mask, int32_t repeatTimes,               \
+              const UnaryRepeatParams& params, Site site = Site()) {                                              \
+        using namespace ::ascend_sim;                                                                             \
+        using namespace ::ascend_sim::types;                                                                      \
+        auto element = [](auto x) {                                                                               \
+            const Wide<decltype(x)> a = x;                                                                        \
+            return formula;                                                                                       \
+        };                                                                                                        \
+        elementwise<accepted>(#Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site, element, \
+                              strided(dst, params.dstBlkStride, params.dstRepStride),                             \
+                              strided(src, params.srcBlkStride, params.srcRepStride));                            \
     }
 
-#define ASCEND_SIM_BINARY(Name, accepted, formula)                                                            \
-    template <typename T>                                                                                     \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,              \
-              int32_t count, Site site = Site()) {                                                            \
-        using namespace ::ascend_sim;                                                                         \
-        using namespace ::ascend_sim::types;                                                                  \
-        auto element = [](auto x, auto y) { const Wide<decltype(x)> a = x, b = y; return formula; };          \
-        elementwise<accepted>(#Name, first(count), site, element, strided(dst), strided(src0), strided(src1)); \
-    }                                                                                                         \
+#define ASCEND_SIM_BINARY(Name, accepted, formula)                                                              \
+    template <typename T>                                                                                       \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, int32_t count, \
+              Site site = Site()) {                                                                             \
+        using namespace ::ascend_sim;                                                                           \
+        using namespace ::ascend_sim::types;                                                                    \
+        auto element = [](auto x, auto y) {                                                                     \
+            const Wide<decltype(x)> a = x, b = y;                                                               \
+            return formula;                                                                                     \
+        };                                                                                                      \
+        elementwise<accepted>(#Name, first(count), site, element, strided(dst), strided(src0), strided(src1));  \
+    }                                                                                                           \
     ASCEND_SIM_BOTH_MASKS(ASCEND_SIM_BINARY_REPEATED, Name, accepted, formula)
 
-#define ASCEND_SIM_BINARY_REPEATED(Mask, Name, accepted, formula)                                             \
-    template <typename T, bool isSetMask = true>                                                              \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, Mask mask,   \
-              int32_t repeatTimes, const BinaryRepeatParams& params, Site site = Site()) {                    \
-        using namespace ::ascend_sim;                                                                         \
-        using namespace ::ascend_sim::types;                                                                  \
-        auto element = [](auto x, auto y) { const Wide<decltype(x)> a = x, b = y; return formula; };          \
-        elementwise<accepted>(#Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site,      \
-                              element, strided(dst, params.dstBlkStride, params.dstRepStride),                \
-                              strided(src0, params.src0BlkStride, params.src0RepStride),                      \
-                              strided(src1, params.src1BlkStride, params.src1RepStride));                     \
+#define ASCEND_SIM_BINARY_REPEATED(Mask, Name, accepted, formula)                                                 \
+    template <typename T, bool isSetMask = true>                                                                  \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, Mask mask,       \
+              int32_t repeatTimes, const BinaryRepeatParams& params, Site site = Site()) {                        \
+        using namespace ::ascend_sim;                                                                             \
+        using namespace ::ascend_sim::types;                                                                      \
+        auto element = [](auto x, auto y) {                                                                       \
+            const Wide<decltype(x)> a = x, b = y;                                                                 \
+            return formula;                                                                                       \
+        };                                                                                                        \
+        elementwise<accepted>(#Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site, element, \
+                              strided(dst, params.dstBlkStride, params.dstRepStride),                             \
+                              strided(src0, params.src0BlkStride, params.src0RepStride),                          \
+                              strided(src1, params.src1BlkStride, params.src1RepStride));                         \
     }
 
 // The scalar is first rounded into the tensor's type.
-#define ASCEND_SIM_WITH_SCALAR(Name, accepted, formula)                                                       \
-    template <typename T, bool isSetMask = true, typename Scalar>                                             \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalar, int32_t count,             \
-              Site site = Site()) {                                                                           \
-        using namespace ::ascend_sim;                                                                         \
-        using namespace ::ascend_sim::types;                                                                  \
-        const Wide<T> b = static_cast<T>(scalar);                                                             \
-        auto element = [b](auto x) { const Wide<decltype(x)> a = x; return formula; };                        \
-        elementwise<accepted>(#Name, first(count), site, element, strided(dst), strided(src));                \
-    }                                                                                                         \
+#define ASCEND_SIM_WITH_SCALAR(Name, accepted, formula)                                           \
+    template <typename T, bool isSetMask = true, typename Scalar>                                 \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalar, int32_t count, \
+              Site site = Site()) {                                                               \
+        using namespace ::ascend_sim;                                                             \
+        using namespace ::ascend_sim::types;                                                      \
+        const Wide<T> b = static_cast<T>(scalar);                                                 \
+        auto element = [b](auto x) {                                                              \
+            const Wide<decltype(x)> a = x;                                                        \
+            return formula;                                                                       \
+        };                                                                                        \
+        elementwise<accepted>(#Name, first(count), site, element, strided(dst), strided(src));    \
+    }                                                                                             \
     ASCEND_SIM_BOTH_MASKS(ASCEND_SIM_WITH_SCALAR_REPEATED, Name, accepted, formula)
 
-#define ASCEND_SIM_WITH_SCALAR_REPEATED(Mask, Name, accepted, formula)                                        \
-    template <typename T, bool isSetMask = true, typename Scalar>                                             \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalar, Mask mask,                 \
-              int32_t repeatTimes, const UnaryRepeatParams& params, Site site = Site()) {                     \
-        using namespace ::ascend_sim;                                                                         \
-        using namespace ::ascend_sim::types;                                                                  \
-        const Wide<T> b = static_cast<T>(scalar);                                                             \
-        auto element = [b](auto x) { const Wide<decltype(x)> a = x; return formula; };                        \
-        elementwise<accepted>(#Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site,      \
-                              element, strided(dst, params.dstBlkStride, params.dstRepStride),                \
-                              strided(src, params.srcBlkStride, params.srcRepStride));                        \
+#define ASCEND_SIM_WITH_SCALAR_REPEATED(Mask, Name, accepted, formula)                                             \
+    template <typename T, bool isSetMask = true, typename Scalar>                                                  \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalar, Mask mask, int32_t repeatTimes, \
+              const UnaryRepeatParams& params, Site site = Site()) {                                               \
+        using namespace ::ascend_sim;                                                                              \
+        using namespace ::ascend_sim::types;                                                                       \
+        const Wide<T> b = static_cast<T>(scalar);                                                                  \
+        auto element = [b](auto x) {                                                                               \
+            const Wide<decltype(x)> a = x;                                                                         \
+            return formula;                                                                                        \
+        };                                                                                                         \
+        elementwise<accepted>(#Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site, element,  \
+                              strided(dst, params.dstBlkStride, params.dstRepStride),                              \
+                              strided(src, params.srcBlkStride, params.srcRepStride));                             \
     }
