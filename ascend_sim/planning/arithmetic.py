@@ -55,7 +55,7 @@ class Chip:
         self._on_shape(out, shape)
 
     def reach(self, paged: Array, items: Array) -> None:
-        """Before a kernel uses `paged[items]` of a tensor that it lists in `paged`. The items are in range."""
+        """Before a kernel uses `paged[items]` of a tensor that it lists in `paged`, or of a view of one."""
         self._on_reach(paged, items)
 
     def check_indices(self, name: str, indices: Array, low: int, high: int, *, fault: bool = True) -> bool:

@@ -87,7 +87,7 @@ def test_timing_only_takes_the_same_time_and_memory(record):
 def test_definition_is_complete(name):
     """It has a summary and a sample that some SoC accepts; its kernels state their fidelity and hardware form."""
     declared, steps = find_operator(name), []
-    for soc in REPRESENTATIVES:
+    for soc in (soc for soc in REPRESENTATIVES if soc.arch in declared.archs):
         npu = sim.open_device(soc, values=False)
         for call in (call for dtype in harness.DTYPES for call in declared.samples(dtype)):
             if harness.accepts(npu, name, call):

@@ -116,8 +116,9 @@ class KernelRunner:
 
     def _on_reach(self, paged: Array, items: Array) -> None:
         for array, storage in self._paged:
-            if array is paged:
-                storage.reach(array, items)
+            if array.base is paged.base:
+                storage.reach(paged, items)
+                return
 
     def _run_inspected(self, launch: QueuedLaunch, step: Step, audit: Audit, arrays: list[Any], saturate: bool) -> None:
         def compute(arrays: list[Any]) -> None:

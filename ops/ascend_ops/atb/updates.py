@@ -1,8 +1,9 @@
-"""What a layer does before its attention: it rotates the query and key, and caches the key and value."""
+"""What a layer does before its attention: it rotates the query and key, and writes or reads the caches."""
 
 from dataclasses import replace
 
 from ascend_ops.atb.declaring import HALVES, operation, require_a2, require_dense, require_filled, run_dense, specs
+from ascend_ops.caches.gather import GATHER_PA_KV_CACHE, gather_sample, run_gather
 from ascend_ops.caches.positions import rotate_heads, rotation_work
 from ascend_ops.caches.scatter import SCATTER_PA_KV_CACHE, cache_sample, check_scatter, run_scatter
 from ascend_ops.fused.rotary import ROTATION_FIDELITY, Rotation
@@ -112,3 +113,31 @@ def _rope(op: Op, query_ref: Out, key_ref: Out, cos: Operand, sin: Operand, rota
     if cos.shape[0] != tokens:
         op.not_modelled(f"{cos.shape[0]} rows of cos for {tokens} tokens")
     run_dense(op, _ROPE, [query_ref, key_ref, cos, sin], [query_ref, key_ref], mode=int(modes[rotary_coeff]))
+
+
+_LOADING = {
+    tiled: replace(GATHER_PA_KV_CACHE, type=f"PagedCacheLoad{name}Kernel", hardware=None)
+    for tiled, name in ((False, "Nd"), (True, "Nz"))
+}
+
+
+@operation("atbPagedCacheLoad", "paged_cache_load", sample=lambda dtype: (*gather_sample(dtype), False, False))
+def _paged_cache_load(
+    op: Op,
+    key_cache: Operand,
+    value_cache: Operand,
+    block_tables: Operand,
+    context_lens: Operand,
+    key_ref: Out,
+    value_ref: Out,
+    seq_starts: Operand | None,
+    is_nz: bool,
+    is_cumsum: bool,
+) -> None:
+    """As aclnnGatherPaKvCache. FRACTAL_NZ caches take neither starts nor running sums."""
+    require_a2(op, "the loading of a paged cache")
+    op.require(not (is_nz and (seq_starts or is_cumsum)), "FRACTAL_NZ caches take neither seqStarts nor running sums")
+    if not (is_nz and key_cache.dtype == I8):
+        op.check_same_dtype(key_cache, value_cache)
+    inputs = key_cache, value_cache, block_tables, context_lens, seq_starts
+    run_gather(op, _LOADING[is_nz], inputs, (key_ref, value_ref), tiled=is_nz, is_cumulative=is_cumsum)

@@ -3,13 +3,15 @@
 A block is [tokens, ...] or, if it is tiled, [..., tokens, 32 bytes of a token], which is the order of FRACTAL_NZ.
 """
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ascend_ops.kernels import contiguous, view_copy
 from ascend_ops.kernels.layout import BLOCK_BYTES
-from ascend_sim.authoring import Array, Chip, DType, Shape, TensorSpec, Work
+from ascend_sim.authoring import Array, Chip, DType, Op, Operand, Shape, TensorSpec, Work
 
 
 def block_size(cache: TensorSpec | Array, *, tiled: bool) -> int:
@@ -28,6 +30,23 @@ def tile_width(dtype: DType) -> int:
 def block_shape(token: Sequence[int], tokens: int, dtype: DType, *, tiled: bool) -> Shape:
     width = tile_width(dtype)
     return (-(-math.prod(token) // width), tokens, width) if tiled else (tokens, *token)
+
+
+def with_dense_blocks(op: Op, cache: Operand) -> Operand:
+    """The blocks may lie apart, as they do where several caches share one buffer."""
+    return (
+        cache if cache.ndim and cache.view(cache.shape[1:], cache.strides[1:]).is_contiguous else contiguous(op, cache)
+    )
+
+
+@contextlib.contextmanager
+def updating(op: Op, *caches: Operand) -> Iterator[list[Operand]]:
+    """The caches as a kernel writes them: themselves, or copies that are then written back."""
+    dense = [with_dense_blocks(op, cache) for cache in caches]
+    yield dense
+    for result, cache in zip(dense, caches, strict=True):
+        if result.in_workspace:
+            view_copy(op, result, cache)
 
 
 def _by_token(cache: Array, tiled: bool) -> Array:

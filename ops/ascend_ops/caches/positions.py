@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ascend_ops.caches.pages import with_dense_blocks
 from ascend_ops.declaring import operator
-from ascend_ops.fused.common import FROM_A2, like
-from ascend_ops.fused.rotary import ROTATION_FIDELITY, Rotation, rotate_pairs
+from ascend_ops.fused.common import FROM_A2, launch, like, tiling_requires, tiling_requires_shape
+from ascend_ops.fused.rotary import ROTATION_FIDELITY, Rotation, rotary_embedding, rotate_pairs
 from ascend_ops.kernels import contiguous, view_copy
+from ascend_ops.outputs import like_input
 from ascend_sim.authoring import (
     BF16,
     BOOL,
@@ -35,6 +37,8 @@ _HEAD_BYTES = 64
 _IN_SECTIONS, _IN_TURN = 0, 1
 #: Vector operations for each element: two products, a sum and a swap.
 _STEPS = 4
+#: The sizes of DeepSeek's latent attention, for which several kernels are built: the rotated part and the rest.
+LATENT_ROPE, LATENT_DEPTH = 64, 512
 
 
 def rotate_heads(chip: Chip, out: Array, x: Array, cos: Array, sin: Array, head_size: int, mode: int) -> None:
@@ -97,7 +101,6 @@ def _outside_the_doc(tensors: Sequence[Operand], sections: Sequence[int], head_s
     rules = {
         "positions that are not int64": positions.dtype == I64,
         f"positions of a shape other than {[*rows, query.shape[0]]}": positions.shape == (*rows, query.shape[0]),
-        "strided positions or heads": positions.is_contiguous and query.strides[1] == key.strides[1] == 1,
         "an empty tensor": all(x.size for x in tensors),
         "a query or key that is not whole heads": query.shape[1] % head_size == key.shape[1] % head_size == 0,
         f"a head or a cache row that is no multiple of {unit}": head_size % unit == width % unit == 0,
@@ -143,7 +146,8 @@ def _rope_v2(
     op.check_same_shape(query_in, query_out)
     op.check_same_shape(key_in, key_out)
     op.require(head_size, "headSize is 0")
-    inputs, sections = (positions, query_in, key_in, contiguous(op, cos_sin_cache)), tuple(mrope_section or ())
+    rotated = (with_dense_blocks(op, x) for x in (query_in, key_in))  # the kernel takes a stride for the tokens
+    inputs, sections = (contiguous(op, positions), *rotated, contiguous(op, cos_sin_cache)), tuple(mrope_section or ())
     for what in _outside_the_doc(inputs, sections, head_size, cache_mode)[:1]:
         op.not_modelled(what)
     results = op.run_many(
@@ -172,3 +176,37 @@ def _rope(
     """
     inputs = positions, query_in, key_in, cos_sin_cache
     _rope_v2(op, *inputs, mrope_section, head_size, is_neox_style, _IN_SECTIONS, query_out, key_out)
+
+
+_INTERLEAVE = Kernel(
+    "InterleaveRope",
+    engine=FROM_A2,
+    compute=lambda *arguments: rotate_pairs(*arguments, mode=Rotation.INTERLEAVE_HALF),
+    work="selection",
+    fidelity=ROTATION_FIDELITY,
+    hardware=lambda out, *inputs: [("aclnnInterleaveRope", *inputs, out)],
+)
+
+
+@operator(
+    "aclnnInterleaveRope",
+    "ops-transformer/posembedding/interleave_rope",
+    outputs=like_input(),
+    sample=lambda dtype: tuple(TensorSpec((2, heads, 1, LATENT_ROPE), dtype) for heads in (4, 1, 1)),
+)
+def _interleave_rope(op: Op, x: Operand, cos: Operand, sin: Operand, out: Out) -> None:
+    """Rotates neighbouring pairs, and gives all their first members and then all their second. x is [B, N, S, 64].
+
+    On the 950 it is aclnnRotaryPositionEmbedding in the mode interleave-half.
+    """
+    if op.has("regbase"):
+        rotary_embedding(op, x, cos, sin, int(Rotation.INTERLEAVE_HALF), out)
+        return
+    op.check_dtype(x, [F16, BF16])
+    op.check_same_dtype(x, cos, sin, out)
+    if x.is_empty:
+        return
+    tiling_requires(op, x.shape[3:] == (LATENT_ROPE,), f"x is {list(x.shape)}; it must be [B, N, S, {LATENT_ROPE}]")
+    tiling_requires_shape(op, (x.shape[0], 1, 1 if cos.shape[2:3] == (1,) else x.shape[2], LATENT_ROPE), cos, sin)
+    tiling_requires_shape(op, x.shape, out)
+    launch(op, _INTERLEAVE, [x, cos, sin], [out])

@@ -1,11 +1,12 @@
 """Writes new tokens into a paged cache."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ascend_ops.caches.pages import block_shape, block_size, moving_tokens, tile_width, write_slots
+from ascend_ops.caches.pages import block_shape, block_size, moving_tokens, tile_width, updating, write_slots
 from ascend_ops.declaring import operator
 from ascend_ops.kernels import contiguous, view_copy
 from ascend_ops.nn.common import present
@@ -178,3 +179,37 @@ def _scatter_pa_kv_cache(
     for (_, result), (_, cache) in zip(dense, pairs, strict=True):
         if result.in_workspace:
             view_copy(op, result, cache)
+
+
+_SCATTER_PA_CACHE = replace(
+    SCATTER_PA_KV_CACHE,
+    type="ScatterPaCache",
+    engine=lambda soc, *_, **__: soc.vector_engine if soc.arch.has("regbase") else None,
+    hardware=lambda cache, slots, key, layout: [("aclnnScatterPaCache", key, cache, slots, None, None, None, layout)],
+)
+
+
+@operator(
+    "aclnnScatterPaCache",
+    "ops-transformer/attention/scatter_pa_cache/op_host/scatter_pa_cache_def.cpp",
+    sample=lambda dtype: (*cache_sample(dtype), None, None, None, "Norm"),
+)
+def _scatter_pa_cache(
+    op: Op,
+    key: Operand,
+    key_cache_ref: Out,
+    slot_mapping: Operand,
+    compress_lens_optional: Operand | None,
+    compress_seq_offset_optional: Operand | None,
+    seq_lens_optional: Operand | None,
+    cache_mode: str | None,
+) -> None:
+    """As aclnnScatterPaKvCache, for one cache in the layout "Norm", on the 950. It follows the doc."""
+    op.check_dtype(key, CACHED_DTYPES)
+    op.check_same_dtype(key, key_cache_ref)
+    op.check_dtype(slot_mapping, [I32, I64])
+    if key.ndim == 4 or (cache_mode or "Norm") != "Norm":
+        op.not_modelled(f"a key of {key.ndim} dimensions in the mode {cache_mode!r}")
+    elif not key.is_empty:
+        with updating(op, key_cache_ref) as caches:
+            run_scatter(op, _SCATTER_PA_CACHE, contiguous(op, slot_mapping), [contiguous(op, key)], caches, "Norm")

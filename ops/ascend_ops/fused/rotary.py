@@ -244,7 +244,7 @@ def _rotary_v2(op: Op, x: Operand, cos: Operand, sin: Operand, mode: int, rotate
     outputs=like_input(),
     sample=lambda dtype: (*_sample(dtype), 0),
 )
-def _rotary(op: Op, x: Operand, cos: Operand, sin: Operand, mode: int, out: Out) -> None:
+def rotary_embedding(op: Op, x: Operand, cos: Operand, sin: Operand, mode: int, out: Out) -> None:
     """x * cos + rotated(x) * sin. The modes are half and interleave, and on the 950 quarter and interleave-half.
 
     Atlas A2 and A3 take only some layouts, as their tiling says. For the 950 it follows the doc.

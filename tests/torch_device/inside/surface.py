@@ -55,7 +55,7 @@ def test_a_name_that_only_we_lack_is_refused_when_used():
 @pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference material in ../shared")
 def test_every_operator_of_the_vendors_has_its_name():
     rows = csv.DictReader((SHARED / "spec" / "npu-functions.csv").read_text().splitlines())
-    assert [row["name"] for row in rows if not hasattr(torch_npu, row["name"])] == []
+    assert {row["name"] for row in rows} - {*dir(torch_npu), *dir(torch_npu.atb)} == set()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_sim.frontends.torch.routes.atb import atb, mode_number
+from ascend_sim.frontends.torch.routes.atb import atb, mode_number, output
 from ascend_sim.frontends.torch.routes.keywords import call_by_name, require
 from ascend_sim.frontends.torch.routes.stored import is_nz
 from ascend_sim.frontends.torch.session import session
@@ -32,6 +32,18 @@ _PREFIX_MASKS = {
     "mask_type_alibi_compress_sort": 5,
     "mask_type_causal_mask": 9,
 }
+_LATENT = """Tensor q_nope, Tensor q_rope, Tensor ctkv, Tensor k_rope, Tensor block_tables, SymInt[] context_lens,
+    int q_headnum, float qk_scale, int kv_headnum"""
+_LATENT_OPTIONS = """*, Tensor? mask=None, SymInt[]? qseqlen=None, Tensor? qk_descale=None, Tensor? pv_descale=None,
+    str? mask_type=None, str? calc_type=None, str? cache_mode=None"""
+_LATENT_WITH_LSE = f"{_LATENT}, bool return_lse, {_LATENT_OPTIONS}"
+_LATENT_MASKS = {"undefined": 0, "mask_type_spec": 1, "mask_type_free": 2}
+_LATENT_CALCULATIONS = {"calc_type_undefined": 0, "calc_type_spec": 1, "calc_type_ring": 2}
+LATENT_CACHES = {"krope_ctkv": 1, "int8_nzcache": 2, "nzcache": 3}
+_RING = """Tensor q_nope, Tensor q_rope, Tensor k_nope, Tensor k_rope, Tensor value, Tensor mask, Tensor seqlen,
+    int head_num, int kv_head_num, *, Tensor? pre_out=None, Tensor? prev_lse=None, float qk_scale=1,
+    str? kernel_type=None, str? mask_type=None, str? input_layout=None, str? calc_type=None"""
+_RING_CALCULATIONS = {"calc_type_default": 0, "calc_type_first_ring": 1}
 _ACL_DTYPES = {torch.float16: 1, torch.bfloat16: 27}
 #: The part of a paged kernel's scratch that does not depend on the call: 65536 elements of 18 bytes for each cube core.
 _SCRATCH_PER_CORE = 18 << 16
@@ -179,7 +191,7 @@ def _prefix_v2(x: Any) -> Any:
 @atb(f"npu_self_attention_prefix_encoder({_PREFIXED}) -> Tensor")
 @atb(f"npu_self_attention_prefix_encoder.out({_PREFIXED}, Tensor(a!) output) -> Tensor(a!)")
 def _prefix_encoder(x: Any) -> Any:
-    out = x.output if hasattr(x, "output") else empty(x.query.shape, x.query.dtype)
+    out = output(x, "output", x.query.shape, x.query.dtype)
     mask_type = mode_number("mask_type", x.mask_type, "mask_type_causal_mask", _PREFIX_MASKS)
     tensors, heads = (
         (x.query, x.key, x.value, x.block_tables, x.mask, x.slopes),
@@ -187,3 +199,57 @@ def _prefix_encoder(x: Any) -> Any:
     )
     call("atbSelfAttentionPrefixEncoder", *tensors, x.seqlen, x.kv_seqlen, *heads, mask_type, out)
     return out
+
+
+def _latent(x: Any, *, may_give_lse: bool) -> tuple[Tensor, Tensor | None]:
+    mask_type = mode_number("mask_type", x.mask_type, "undefined", _LATENT_MASKS)
+    calc_type = mode_number("calc_type", x.calc_type, "calc_type_undefined", _LATENT_CALCULATIONS)
+    cache_mode = mode_number("cache_mode", x.cache_mode, "krope_ctkv", LATENT_CACHES)
+    out, lse = output(x, "output", x.q_nope.shape, x.q_rope.dtype), getattr(x, "lse", None)
+    if x.calc_type == "calc_type_ring":
+        require(may_give_lse, "calc_type_ring needs the form with return_lse")
+        lse = output(x, "lse", (*x.q_nope.shape[:2], 1), x.q_rope.dtype)
+    inputs = x.q_nope, x.q_rope, x.ctkv, x.k_rope, x.block_tables, x.context_lens, x.mask, x.qseqlen
+    settings = x.q_headnum, x.qk_scale, x.kv_headnum, mask_type, calc_type, cache_mode
+    call("atbMultiLatentAttention", *inputs, x.qk_descale, x.pv_descale, *settings, out, lse)
+    return out, lse
+
+
+@atb(f"npu_multi_head_latent_attention({_LATENT}, {_LATENT_OPTIONS}) -> Tensor")
+@atb(f"npu_multi_head_latent_attention.out({_LATENT}, {_LATENT_OPTIONS}, Tensor(a!) output) -> Tensor(a!)")
+def _latent_alone(x: Any) -> Tensor:
+    return _latent(x, may_give_lse=False)[0]
+
+
+@atb(f"npu_multi_head_latent_attention.lse({_LATENT_WITH_LSE}, Tensor? workspace=None) -> (Tensor, Tensor)")
+@atb(
+    f"""npu_multi_head_latent_attention.lse_out({_LATENT_WITH_LSE}, Tensor? workspace=None, Tensor(a!) output,
+    Tensor(b!) lse) -> (Tensor(a!), Tensor(b!))"""
+)
+def _latent_with_lse(x: Any) -> Any:
+    out, lse = _latent(x, may_give_lse=True)
+    return out, lse if x.return_lse or hasattr(x, "lse") else None
+
+
+atb(f"_npu_multi_head_latent_attention_get_workspace.lse({_LATENT_WITH_LSE}) -> Tensor")(workspace)
+
+
+@atb(f"npu_ring_mla({_RING}) -> (Tensor, Tensor)")
+@atb(f"npu_ring_mla.out({_RING}, Tensor(a!) output, Tensor(b!) softmax_lse) -> (Tensor(a!), Tensor(b!))")
+def _ring(x: Any) -> Any:
+    mode_number("kernel_type", x.kernel_type, "kernel_type_high_precision", {"kernel_type_high_precision": 1})
+    mode_number("input_layout", x.input_layout, "type_bsnd", {"type_bsnd": 0})
+    is_masked = mode_number("mask_type", x.mask_type, "no_mask", {"no_mask": 0, "mask_type_triu": 1})
+    is_first = mode_number("calc_type", x.calc_type, "calc_type_first_ring", _RING_CALCULATIONS)
+    require(is_first or x.pre_out is not None, "calc_type_default needs pre_out and prev_lse")
+    tokens = x.q_nope.size(0)
+    outs = (
+        output(x, "output", (tokens, x.head_num, x.value.size(2)), x.q_nope.dtype),
+        output(x, "softmax_lse", (x.head_num, tokens), torch.float32),
+    )
+    inputs = x.q_nope, x.q_rope, x.k_nope, x.k_rope, x.value, x.mask if is_masked else None
+    earlier = (None, None) if is_first else (x.pre_out, x.prev_lse)
+    call(
+        "atbRingMla", *inputs, *both_lengths("seqlen", x.seqlen), *earlier, x.head_num, x.kv_head_num, x.qk_scale, *outs
+    )
+    return outs
