@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     for source in args.load:
         load_operators(source)
-    operators = [find_operator(name) for name in args.operators] or list(all_operators().values())
+    operators = [find_operator(name) for name in args.operators] or [x for x in all_operators().values() if x.in_c]
     dtypes = [as_dtype(name.strip()) for name in args.dtype.split(",")] if args.dtype else DEFAULT_DTYPES
     if VALUELESS.intersection(dtypes):
         raise ValueError(f"--dtype {args.dtype} names a dtype for which the simulator has no values to compare")

@@ -11,7 +11,12 @@ import numpy as np
 from ascend_sim.core.dtypes import BF16, BOOL, COMPLEX, FLOATS, as_dtype
 from ascend_sim.planning.registry import all_operators
 
-SHIPPED = [name for name, entry in all_operators().items() if entry.function.__module__.startswith("ascend_ops.")]
+#: The aclnn entry points. ATB's operations are in test_atb.py.
+SHIPPED = [
+    name
+    for name, entry in all_operators().items()
+    if entry.in_c and entry.function.__module__.startswith("ascend_ops.")
+]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ every_record = pytest.mark.parametrize("record", RECORDS, ids=lambda record: rec
 
 def test_every_operator_has_one_record():
     covered = [name for record in RECORDS for name in (record.name, record.inplace) if name]
-    assert sorted(covered) == [name for name in SHIPPED if find_operator(name).in_c]  # test_atb.py has the others
+    assert sorted(covered) == SHIPPED
 
 
 @every_record
@@ -87,14 +87,12 @@ def test_timing_only_takes_the_same_time_and_memory(record):
 def test_definition_is_complete(name):
     """It has a summary and a sample that some SoC accepts; its kernels state their fidelity and hardware form."""
     declared, steps = find_operator(name), []
-    for soc in (soc for soc in REPRESENTATIVES if soc.arch in declared.archs):
+    for soc in REPRESENTATIVES:
         npu = sim.open_device(soc, values=False)
         for call in (call for dtype in harness.DTYPES for call in declared.samples(dtype)):
             if harness.accepts(npu, name, call):
                 steps += plan_call(declared, npu.soc, descriptors(call)).steps
     assert declared.summary
+    assert set(declared.archs) == set(Arch)
     assert steps
-    assert [step for step in steps if "states no" in step.fidelity.note] == []
-    if declared.in_c:  # a card is reached only through aclnn
-        assert set(declared.archs) == set(Arch)
-        assert [step for step in steps if step.kernel.hardware is None] == []
+    assert [step for step in steps if step.kernel.hardware is None or "states no" in step.fidelity.note] == []

@@ -14,24 +14,24 @@ from ascend_sim.authoring import F32, I8, I32, DType, Op, Operand, Out
 
 _HEAD_COUNTS = 8, 16, 32, 64, 128
 _BLOCK_SIZE, _MOST_SEQUENCES = 128, 8192
-PLAIN_CACHE, INT8_CACHE, TILED_CACHE = 1, 2, 3
+_PLAIN_CACHE, _INT8_CACHE, _TILED_CACHE = 1, 2, 3
 _DECODING, _SPECULATING, _WITH_LSE = range(3)
 _MASKINGS = Masking.NONE, Masking.BY_TOKEN, Masking.TRIANGLE
 _RING_DEPTH, _RING_MASK_SIDE = 128, 512
 
 
-def check_latent_caches(op: Op, caches: Sequence[Operand], dtype: DType, size: int, cache_mode: int) -> None:
-    op.require(cache_mode in (PLAIN_CACHE, INT8_CACHE, TILED_CACHE), f"cacheMode is {cache_mode}")
-    dtypes = I8 if cache_mode == INT8_CACHE else dtype, dtype
+def _check_latent_caches(op: Op, caches: Sequence[Operand], dtype: DType, size: int, cache_mode: int) -> None:
+    op.require(cache_mode in (_PLAIN_CACHE, _INT8_CACHE, _TILED_CACHE), f"cacheMode is {cache_mode}")
+    dtypes = I8 if cache_mode == _INT8_CACHE else dtype, dtype
     for cache, depth, own in zip(caches, (LATENT_DEPTH, LATENT_ROPE), dtypes, strict=True):
         op.check_dtype(cache, [own])
-        block = block_shape([1, depth], size, own, tiled=cache_mode != PLAIN_CACHE)
+        block = block_shape([1, depth], size, own, tiled=cache_mode != _PLAIN_CACHE)
         op.check_shape(cache, (*caches[0].shape[:1], *block))
 
 
 def _decoding_sample(dtype: DType) -> tuple[Any, ...]:
     *inputs, out = specs(dtype, (1, 8, 512), (1, 8, 64), (1, 128, 1, 512), (1, 128, 1, 64), (1, 8, 512))
-    return *inputs, np.zeros((1, 1), I32), [3], *[None] * 4, 8, 0.1, 1, 0, 0, PLAIN_CACHE, out, None
+    return *inputs, np.zeros((1, 1), I32), [3], *[None] * 4, 8, 0.1, 1, 0, 0, _PLAIN_CACHE, out, None
 
 
 @operation("atbMultiLatentAttention", "multi_latent_attention", sample=_decoding_sample)
@@ -69,15 +69,15 @@ def _latent_attention(
     op.check_dtype(q_rope, HALVES)
     op.check_same_dtype(q_rope, out, *present(mask))
     op.check_same_dtype(q_nope, ctkv)
-    check_latent_caches(op, (ctkv, k_rope), q_rope.dtype, _BLOCK_SIZE, cache_mode)
+    _check_latent_caches(op, (ctkv, k_rope), q_rope.dtype, _BLOCK_SIZE, cache_mode)
     rows = *q_nope.shape[:1], head_num
     for x, depth in (q_nope, LATENT_DEPTH), (q_rope, LATENT_ROPE), (out, LATENT_DEPTH):
         op.check_shape(x, (*rows, depth))
     op.check_dtype(block_tables, [I32])
     op.check_shape(block_tables, (len(context_lens), *block_tables.shape[-1:]))
     op.require(len(context_lens) <= _MOST_SEQUENCES, f"there are more than {_MOST_SEQUENCES} sequences")
-    scales = present(qk_descale, pv_descale) if cache_mode == INT8_CACHE else []
-    op.require(len(scales) == 2 or cache_mode != INT8_CACHE, "an int8 cache needs qkDescale and pvDescale")
+    scales = present(qk_descale, pv_descale) if cache_mode == _INT8_CACHE else []
+    op.require(len(scales) == 2 or cache_mode != _INT8_CACHE, "an int8 cache needs qkDescale and pvDescale")
     for x in scales:
         op.check_dtype(x, [F32])
         op.check_shape(x, [head_num])
@@ -86,7 +86,7 @@ def _latent_attention(
         op.check_dtype(x, [out.dtype, F32])
         op.check_shape(x, (*rows, 1))
     queries = tuple(q_seq_len or ()) if calc_type == _SPECULATING else (1,) * rows[0]
-    lengths, tiled = (queries, tuple(context_lens)), cache_mode != PLAIN_CACHE
+    lengths, tiled = (queries, tuple(context_lens)), cache_mode != _PLAIN_CACHE
     masking = _MASKINGS[mask_type]
     settings = Attending(head_num, 1, qk_scale, *lengths, masking, None, tiled_caches=tiled)
     given = AttentionInputs(q_nope, ctkv, None, k_rope, block_tables, q_rope)._replace(

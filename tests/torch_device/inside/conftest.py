@@ -10,7 +10,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from ascend_sim.frontends.torch import compat
 
 #: These give numbers that are read from a tensor's memory or format, or shapes that depend on values.
-UNTRACEABLE = {"get_npu_format", "get_storage_size"}
+UNTRACEABLE = {"get_npu_format", "get_storage_size", "npu_paged_cache_load"}
 MOST_CALLS = 4
 traced = collections.Counter()
 

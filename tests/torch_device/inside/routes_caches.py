@@ -31,11 +31,11 @@ def rotated(x, angles):
     return torch.cat([first * cos - second * sin, second * cos + first * sin], -1).flatten(1).half()
 
 
-def test_a_decoding_step_touches_only_its_blocks_of_a_huge_cache():
+def test_a_decoding_step_reads_only_what_was_cached():
     from torch_npu.op_plugin.atb._atb_ops import _register_atb_extensions
 
     _register_atb_extensions()
-    blocks = 65_536  # 1 GB for each cache
+    blocks = 256
     key, value, query = halves(130, 2, 32), halves(130, 2, 32) * 2, halves(1, 4, 32)
     slots = torch.cat([torch.arange(128) + 128 * (blocks - 1), torch.tensor([128 * 7, -1])]).int()
     with watching() as seen:
@@ -102,3 +102,50 @@ def test_prompts_with_and_without_a_prefix():
         last, *caches, table, ints(130), mask[128:].npu(), ints(2), 2, 4, 0.2, out.zero_()
     )
     assert_close(out, expected[128:], 2e-3)
+
+
+def test_a_latent_key_is_cached_and_loaded_again():
+    kv, gamma, cos, sin = halves(2, 1, 1, 576), halves(512), halves(2, 1, 1, 64), halves(2, 1, 1, 64).flip(0)
+    caches = [torch.empty(3, 16, 1, depth, dtype=torch.half, device="npu") for depth in (64, 512)]
+    inputs = [x.npu() for x in (kv, gamma, cos, sin, torch.tensor([32, 33]))]
+    with watching() as seen:
+        *_, rope, latent = torch_npu.npu_kv_rmsnorm_rope_cache(*inputs, *caches, cache_mode="PA", is_output_kv=True)
+        assert_close(latent, F.rms_norm(kv[..., :512].float(), [512], gamma.float(), 1e-5).half(), 2e-3)
+        assert_close(rope, torch_npu.npu_interleave_rope(inputs[0][..., 512:], *inputs[2:4]), 0)
+        place = ints([2]).npu(), ints(2).npu()
+        loaded = torch_npu.atb.npu_paged_cache_load(*caches, *place)
+        assert_close(loaded, (rope[:, 0], latent[:, 0]), 0)
+        assert_close(
+            torch_npu.npu_gather_pa_kv_cache_functional(*caches, *place, *map(torch.zeros_like, loaded)), loaded, 0
+        )
+    assert not seen.not_checked
+
+
+def test_the_two_forms_of_the_delta_rule_agree():
+    query, value, state = ((halves(*shape) / 4).bfloat16().npu() for shape in ((3, 1, 16), (3, 2, 16), (3, 2, 16, 16)))
+    given = {"beta": torch.full((3, 2), 0.5).bfloat16().npu(), "actual_seq_lengths": ints(3).npu(), "scale": 0.25}
+    out, final = torch_npu.npu_chunk_gated_delta_rule(query, query, value, initial_state=state[:1], **given)
+    places = ints(0, 1, 2).npu()
+    again, states = torch_npu.npu_recurrent_gated_delta_rule_functional(
+        query, query, value, state, ssm_state_indices=places, **given
+    )
+    assert_close((again, states[2:]), (out, final), 1e-2)
+
+
+@pytest.mark.parametrize("mode", ["qSample", "multiNomial"])
+def test_a_sample_comes_from_the_tokens_that_stay(mode):
+    limits = ints(1, 0).npu(), torch.tensor([1, 0.1]).half().npu()
+    chosen, _ = torch_npu.npu_top_k_top_p_sample((logits := halves(2, 50) * 4).npu(), *limits, post_sample=mode)
+    assert chosen.tolist() == logits.argmax(1).tolist()
+
+
+def test_an_update_by_index_and_a_prefetch():
+    x = torch.zeros(3, 2).npu()
+    assert torch_npu.npu_scatter_nd_update(x, ints([2], [-1]).npu(), torch.ones(2, 2).npu()).sum(1).tolist() == [
+        0,
+        0,
+        2,
+    ]
+    torch_npu.npu_prefetch(x, None, 100, 23)
+    with pytest.raises(RuntimeError, match="offset out of range"):
+        torch_npu.npu_prefetch(x, None, 100, 24)

@@ -39,7 +39,7 @@ _LATENT_OPTIONS = """*, Tensor? mask=None, SymInt[]? qseqlen=None, Tensor? qk_de
 _LATENT_WITH_LSE = f"{_LATENT}, bool return_lse, {_LATENT_OPTIONS}"
 _LATENT_MASKS = {"undefined": 0, "mask_type_spec": 1, "mask_type_free": 2}
 _LATENT_CALCULATIONS = {"calc_type_undefined": 0, "calc_type_spec": 1, "calc_type_ring": 2}
-LATENT_CACHES = {"krope_ctkv": 1, "int8_nzcache": 2, "nzcache": 3}
+_LATENT_CACHES = {"krope_ctkv": 1, "int8_nzcache": 2, "nzcache": 3}
 _RING = """Tensor q_nope, Tensor q_rope, Tensor k_nope, Tensor k_rope, Tensor value, Tensor mask, Tensor seqlen,
     int head_num, int kv_head_num, *, Tensor? pre_out=None, Tensor? prev_lse=None, float qk_scale=1,
     str? kernel_type=None, str? mask_type=None, str? input_layout=None, str? calc_type=None"""
@@ -204,7 +204,7 @@ def _prefix_encoder(x: Any) -> Any:
 def _latent(x: Any, *, may_give_lse: bool) -> tuple[Tensor, Tensor | None]:
     mask_type = mode_number("mask_type", x.mask_type, "undefined", _LATENT_MASKS)
     calc_type = mode_number("calc_type", x.calc_type, "calc_type_undefined", _LATENT_CALCULATIONS)
-    cache_mode = mode_number("cache_mode", x.cache_mode, "krope_ctkv", LATENT_CACHES)
+    cache_mode = mode_number("cache_mode", x.cache_mode, "krope_ctkv", _LATENT_CACHES)
     out, lse = output(x, "output", x.q_nope.shape, x.q_rope.dtype), getattr(x, "lse", None)
     if x.calc_type == "calc_type_ring":
         require(may_give_lse, "calc_type_ring needs the form with return_lse")
