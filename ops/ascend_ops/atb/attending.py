@@ -128,10 +128,12 @@ def _bias(chip: Chip, given: AttentionInputs, span: Span, settings: Attending) -
         return None
     if masking is Masking.TRIANGLE:
         return _triangle(given.mask, rows, columns, settings.tiled_mask)[None]
-    mask = _matrices(given.mask, settings.tiled_mask)
     if masking in _CAUSAL:
-        return _alibi(mask, given.slopes, rows, columns, of_roots=masking is Masking.ROOTS_OF_DISTANCES)
+        of_roots = masking is Masking.ROOTS_OF_DISTANCES
+        return _alibi(_matrices(given.mask, False), given.slopes, rows, columns, of_roots=of_roots)
     down = span.rows if masking is Masking.BY_TOKEN else slice(0, rows)
+    used = given.mask[:, : -(-columns // given.mask.shape[3]), : down.stop] if settings.tiled_mask else given.mask
+    mask = _matrices(used, settings.tiled_mask)
     chip.check_indices("the mask's last row in use, ", np.array(down.stop - 1), 0, mask.shape[1])
     chip.check_indices("the mask's last column in use, ", np.array(columns - 1), 0, mask.shape[2])
     by_sequence = mask.reshape(-1, settings.heads if settings.mask_by_head else 1, *mask.shape[1:])

@@ -99,13 +99,13 @@ def _fused_add_topk_div(
     With isNorm those are divided by their sum and scaled.
     """
     grouping = _grouping(op, x, group_num, group_topk, n)
-    op.check_dtype(x, [F16, BF16, F32])
+    op.check_dtype(x, {F16, BF16, F32})
     op.check_same_dtype(x, add_num)
     tokens, experts = x.shape
     op.check_shape(add_num, [experts])
     most = _LARGEST_GROUP * (group_num if group_num == _USUAL_GROUPS else 1)
     op.require(0 < k <= experts <= most, f"with {group_num} groups, the experts must be from k, {k}, to {most}")
     for out, dtype in (y, F32), (indices, I32):
-        op.check_dtype(out, [dtype])
+        op.check_dtype(out, {dtype})
         op.check_shape(out, (tokens, k))
     run_dense(op, _ROUTE, [x, add_num], [y, indices], normalises=is_norm, scale=scale, **grouping)

@@ -24,7 +24,7 @@ def _check_latent_caches(op: Op, caches: Sequence[Operand], dtype: DType, size: 
     op.require(cache_mode in (_PLAIN_CACHE, _INT8_CACHE, _TILED_CACHE), f"cacheMode is {cache_mode}")
     dtypes = I8 if cache_mode == _INT8_CACHE else dtype, dtype
     for cache, depth, own in zip(caches, (LATENT_DEPTH, LATENT_ROPE), dtypes, strict=True):
-        op.check_dtype(cache, [own])
+        op.check_dtype(cache, {own})
         block = block_shape([1, depth], size, own, tiled=cache_mode != _PLAIN_CACHE)
         op.check_shape(cache, (*caches[0].shape[:1], *block))
 
@@ -73,17 +73,17 @@ def _latent_attention(
     rows = *q_nope.shape[:1], head_num
     for x, depth in (q_nope, LATENT_DEPTH), (q_rope, LATENT_ROPE), (out, LATENT_DEPTH):
         op.check_shape(x, (*rows, depth))
-    op.check_dtype(block_tables, [I32])
+    op.check_dtype(block_tables, {I32})
     op.check_shape(block_tables, (len(context_lens), *block_tables.shape[-1:]))
     op.require(len(context_lens) <= _MOST_SEQUENCES, f"there are more than {_MOST_SEQUENCES} sequences")
     scales = present(qk_descale, pv_descale) if cache_mode == _INT8_CACHE else []
     op.require(len(scales) == 2 or cache_mode != _INT8_CACHE, "an int8 cache needs qkDescale and pvDescale")
     for x in scales:
-        op.check_dtype(x, [F32])
+        op.check_dtype(x, {F32})
         op.check_shape(x, [head_num])
     outputs = [out, *present(lse)[: calc_type == _WITH_LSE]]
     for x in outputs[1:]:
-        op.check_dtype(x, [out.dtype, F32])
+        op.check_dtype(x, {out.dtype, F32})
         op.check_shape(x, (*rows, 1))
     queries = tuple(q_seq_len or ()) if calc_type == _SPECULATING else (1,) * rows[0]
     lengths, tiled = (queries, tuple(context_lens)), cache_mode != _PLAIN_CACHE
@@ -135,7 +135,7 @@ def _ring(
         for x in others:
             op.check_shape(x, (*rows, _RING_DEPTH))
     for x in present(prev_lse, softmax_lse):
-        op.check_dtype(x, [F32])
+        op.check_dtype(x, {F32})
         op.check_shape(x, queries[::-1])
     for x in present(mask):
         op.check_shape(x, (*[len(seq_len)] * (x.ndim == 3), _RING_MASK_SIDE, _RING_MASK_SIDE))

@@ -23,7 +23,7 @@ def _linear_accumulate(op: Op, x: Operand, weight: Operand, accum_ref: Out) -> N
     require_a2(op, "a product that accumulates")
     op.check_dtype(x, HALVES)
     op.check_same_dtype(x, weight)
-    op.check_dtype(accum_ref, [F32])
+    op.check_dtype(accum_ref, {F32})
     op.check_rank(x, weight, least=2, most=3)
     op.check_shape(weight, (*x.shape[:-1], weight.shape[-1]))
     op.check_shape(accum_ref, (*x.shape[:-2], x.shape[-1], weight.shape[-1]))

@@ -109,7 +109,7 @@ def _paged_attention(
         op.not_modelled(f"quantType {quant_type} with maskType {mask_type}")
         return
     op.check_dtype(out, HALVES)
-    op.check_dtype(query, [I8] if quant_type else [out.dtype])
+    op.check_dtype(query, {I8} if quant_type else {out.dtype})
     op.check_same_dtype(query, *caches)
     op.check_rank(query, least=3, most=3)
     tokens, _, depth = query.shape
@@ -123,11 +123,11 @@ def _paged_attention(
     op.check_shape(out, (tokens, head_num, value_depth))
     op.check_rank(block_tables, least=2, most=2)
     for x in present(block_tables, context_lens):
-        op.check_dtype(x, [I32])
+        op.check_dtype(x, {I32})
     scales = present(k_descale, v_descale)
     op.require(len(scales) == 2 * bool(quant_type), "kDescale and vDescale go with quantisation")
     for x in scales:
-        op.check_dtype(x, [F32])
+        op.check_dtype(x, {F32})
         op.check_shape(x, [head_num])
     op.require((mask is None) == (mask_type == _NO_MASK), f"the mask does not go with maskType {mask_type}")
     if mask is not None:

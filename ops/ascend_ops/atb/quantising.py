@@ -30,7 +30,7 @@ def _check_quantised(op: Op, x: Operand, scale: Operand, offset: Operand | None,
     op.check_dtype(x, HALVES)
     op.check_same_dtype(x, scale)
     for each in present(offset, out):
-        op.check_dtype(each, [I8])
+        op.check_dtype(each, {I8})
     op.check_same_shape(x, out)
     op.check_same_shape(scale, *present(offset))
 

@@ -67,7 +67,7 @@ def _check_mask(op: Op, given: AttentionInputs, heads: int, mask_type: int, is_n
         )
         op.require(mask.shape in shapes, f"the mask is {list(mask.shape)}; a compressed one is one of {shapes}")
     if slopes is not None:
-        op.check_dtype(slopes, [F32, F16] if given.query.dtype == F16 else [F32])
+        op.check_dtype(slopes, {F32, F16} if given.query.dtype == F16 else {F32})
         op.check_shape(slopes, [heads])
         by_head = mask.ndim == 3 and (mask.shape[0], mask.shape[2]) == (heads, TILE)
         if is_nz:
@@ -186,7 +186,7 @@ def _prefix_encoder(
     op.require(mask_type in (PromptMask.NORM_COMPRESS, PromptMask.CAUSAL, *_WITH_SLOPES), f"maskType is {mask_type}")
     op.check_dtype(query, HALVES)
     op.check_same_dtype(query, *caches, out)
-    op.check_dtype(block_tables, [I32])
+    op.check_dtype(block_tables, {I32})
     op.check_rank(query, least=2, most=3)
     op.check_rank(*caches, least=3, most=4)
     op.check_same_shape(*caches)
@@ -203,7 +203,7 @@ def _prefix_encoder(
             (keys - queries) % TILE == 0, f"a prefix has {keys - queries} tokens; it must be a multiple of {TILE}"
         )
     for x in present(slopes):
-        op.check_dtype(x, [F32])
+        op.check_dtype(x, {F32})
     given = AttentionInputs(query, *caches, table=block_tables, mask=mask, slopes=slopes)
     _check_mask(op, given, head_num, mask_type, False)
     lengths, factor = (tuple(seq_len), tuple(kv_seq_len)), None if mask_type == PromptMask.NORM_COMPRESS else 1

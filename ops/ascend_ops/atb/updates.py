@@ -47,9 +47,9 @@ def _reshape_and_cache(
         op.require(not is_nz, "a cache with no values must be ND")
         op.check_shape(slot_mapping, key.shape[:1])
     op.require(is_nz or op.has("a2_kernels"), "on this SoC both caches must be FRACTAL_NZ")
-    op.check_dtype(slot_mapping, [I32])
+    op.check_dtype(slot_mapping, {I32})
     for x, cache in zip(tokens, caches, strict=True):
-        op.check_dtype(x, [F16, BF16] if is_nz and x is value else [F16, BF16, I8])
+        op.check_dtype(x, {F16, BF16} if is_nz and x is value else {F16, BF16, I8})
         op.check_same_dtype(x, cache, *[key] * (not (is_nz and op.has("a2_kernels"))))
     layout = "PA_NZ" if is_nz else "Norm"
     op.check_rank(*caches, most=4)
@@ -96,7 +96,7 @@ def _rope(op: Op, query_ref: Out, key_ref: Out, cos: Operand, sin: Operand, rota
     """
     op.check_dtype(query_ref, HALVES)
     op.check_same_dtype(query_ref, key_ref)
-    op.check_dtype(cos, [F16, F32] if query_ref.dtype == F16 else [BF16])
+    op.check_dtype(cos, {F16, F32} if query_ref.dtype == F16 else {BF16})
     op.check_same_dtype(cos, sin)
     op.check_rank(cos, least=2, most=2)
     op.check_same_shape(cos, sin)

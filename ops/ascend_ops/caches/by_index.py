@@ -88,7 +88,7 @@ def _is_written_in_place(op: Op, x: Operand, indexed: int) -> bool:
 def _scatter_nd_update(op: Op, var_ref: Out, indices: Operand, updates: Operand) -> None:
     """varRef[index] = update, for each row of indices. A row that starts with a negative index is skipped."""
     op.check_dtype(var_ref, _DTYPES)
-    op.check_dtype(indices, [I64, I32])
+    op.check_dtype(indices, {I64, I32})
     op.check_same_dtype(var_ref, updates)
     if var_ref.is_empty or indices.is_empty or updates.is_empty:
         return

@@ -56,7 +56,7 @@ def _recur(
     state, group = np.array(widen(state)), value.shape[1] // key.shape[1]
     for at in tokens:
         q, k = (np.repeat(widen(x[at]), group, 0) for x in (query, key))
-        for decay in present(gate, key_gate):
+        for decay in (x for x in (gate, key_gate) if x is not None):
             state *= np.exp(decay[at]).reshape(len(state), 1, -1)
         change = widen(beta[at])[:, None, None] * (widen(value[at])[..., None] - state @ k[..., None])
         state += change * k[:, None]
@@ -134,12 +134,12 @@ _CHUNKED = Kernel(
 
 def _check(op: Op, tensors: Sequence[Any], state_dtypes: DtypeList, limits: tuple[int, int]) -> None:
     query, key, value, beta, state, lengths, gate, out = tensors
-    op.check_dtype(query, [BF16])
+    op.check_dtype(query, {BF16})
     op.check_same_dtype(query, key, value, beta, out)
     op.check_dtype(state, state_dtypes)
-    op.check_dtype(lengths, [I32])
+    op.check_dtype(lengths, {I32})
     for x in present(gate):
-        op.check_dtype(x, [F32])
+        op.check_dtype(x, {F32})
     for x, rank in (query, 3), (value, 3), (state, 4), (lengths, 1):
         tiling_requires(op, x.ndim == rank and x.size, f"{x.name} is {list(x.shape)}; it needs {rank} sizes above 0")
     (tokens, key_heads, depth), (_, heads, value_depth) = query.shape, value.shape
@@ -182,10 +182,10 @@ def _recurrent_rule(
 
     A sequence starts from the state of its last accepted token, and each token stores its own. It follows the doc.
     """
-    _check(op, [query, key, value, beta, state_ref, actual_seq_lengths, g, out], [BF16, F32], _RECURRENT_LIMITS)
+    _check(op, [query, key, value, beta, state_ref, actual_seq_lengths, g, out], {BF16, F32}, _RECURRENT_LIMITS)
     op.check_same_dtype(actual_seq_lengths, *present(ssm_state_indices, num_accepted_tokens))
     for x in present(gk):
-        op.check_dtype(x, [F32])
+        op.check_dtype(x, {F32})
     tiling_requires_shape(op, (*beta.shape, key.shape[2]), gk)
     tiling_requires_shape(op, key.shape[:1], ssm_state_indices)
     tiling_requires_shape(op, actual_seq_lengths.shape, num_accepted_tokens)
@@ -217,7 +217,7 @@ def _chunked_rule(
 ) -> None:
     """As aclnnRecurrentGatedDeltaRule, for sequences of any length, with one state for each. It follows the doc."""
     inputs = query, key, value, beta, initial_state, actual_seq_lengths, g_optional
-    _check(op, [*inputs, out], dtype_table(BF16, regbase=[F32]), _CHUNKED_LIMITS)
+    _check(op, [*inputs, out], dtype_table(BF16, regbase={F32}), _CHUNKED_LIMITS)
     op.check_same_dtype(initial_state, final_state)
     tiling_requires_shape(op, (actual_seq_lengths.size, *initial_state.shape[1:]), initial_state, final_state)
     launch(op, _CHUNKED, inputs, [out, final_state], scale=scale_value)

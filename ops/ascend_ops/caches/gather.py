@@ -30,7 +30,7 @@ def _gather(chip: Chip, *tensors: Any, tiled: bool, is_cumulative: bool) -> None
     chip.check_indices("the running sum of the lengths", ends, 0, len(key) + 1)
     skipped = np.zeros(len(table), I64) if offsets is None else offsets // block_size(key_cache, tiled=tiled)
     chip.check_indices("the first block", skipped, 0, np.iinfo(I32).max)
-    for at in np.flatnonzero(np.diff(ends)):
+    for at in np.flatnonzero(np.diff(ends)).tolist():
         for out, cache in (key, key_cache), (value, value_cache):
             tokens = read_tokens(chip, cache, table[:, skipped[at] :], at, ends[at + 1] - ends[at], tiled=tiled)
             out[ends[at] : ends[at + 1]] = tokens.reshape(-1, *out.shape[1:])
@@ -56,7 +56,7 @@ def run_gather(
 ) -> None:
     """The inputs are the two caches, the block table, the lengths and the offsets."""
     *caches, table, lengths, offsets = inputs
-    op.check_dtype(table, dtype_table(I32, regbase=[I64]))
+    op.check_dtype(table, dtype_table(I32, regbase={I64}))
     op.check_same_dtype(table, *present(lengths, offsets))
     op.check_rank(table, least=2, most=2)
     op.check_rank(*caches, least=4, most=4)

@@ -109,7 +109,7 @@ def _work(*tensors: Any, epsilon: float, mode: str) -> Work:
 
 def _public(*tensors: Any, epsilon: float, mode: str) -> list[PublicCall]:
     outputs, inputs = tensors[:-10], tensors[-10:]
-    results = outputs[2:] or _results(*inputs[:3], inputs[-1])
+    results = outputs[2:] or _results(inputs[0], inputs[1], inputs[2], inputs[-1])
     settings = epsilon, mode, len(outputs) > 2
     return [("aclnnKvRmsNormRopeCacheV2", *inputs[:5], *outputs[:2], *inputs[5:], *settings, *results)]
 
@@ -161,7 +161,7 @@ def _sample(dtype: DType) -> tuple[Any, ...]:
 @operator(
     "aclnnKvRmsNormRopeCacheV2",
     _SOURCE,
-    outputs=lambda _, *inputs: _results(*inputs[:3], inputs[11]),
+    outputs=lambda _, kv, gamma, cos, *rest: _results(kv, gamma, cos, rest[8]),
     sample=lambda dtype: (*_sample(dtype), None, 1e-5, "PA", True),
 )
 def _v2(
@@ -191,14 +191,14 @@ def _v2(
     scales, offsets = (k_rope_scale_optional, c_kv_scale_optional), (k_rope_offset_optional, c_kv_offset_optional)
     caches, outs, mode = (k_cache_ref, ckv_cache_ref), (k_rope_out, c_kv_out), cache_mode_optional or "Norm"
     value = None if op.has("regbase") else v_optional
-    op.check_dtype(kv, [F16, BF16])
+    op.check_dtype(kv, {F16, BF16})
     op.check_same_dtype(kv, gamma, cos, sin, *outs, *present(value))
-    op.check_dtype(index, [I64])
+    op.check_dtype(index, {I64})
     for cache, scale, offset in zip(caches, scales, offsets, strict=True):
-        op.check_dtype(cache, _QUANTISED if scale else [kv.dtype])
+        op.check_dtype(cache, _QUANTISED if scale else {kv.dtype})
         tiling_requires(op, scale or not offset, f"the offset for {cache.name} needs a scale")
     for x in present(*scales, *offsets):
-        op.check_dtype(x, [F32])
+        op.check_dtype(x, {F32})
     tiling_requires(op, mode in _MODES, f"cacheMode is {mode!r}; it must be one of {_MODES}")
     for x in kv, cos, *caches:
         tiling_requires(op, x.ndim == 4 and x.size, f"{x.name} is {list(x.shape)}; it needs 4 sizes above 0")
@@ -231,7 +231,7 @@ def _v2(
 @operator(
     "aclnnKvRmsNormRopeCache",
     _SOURCE,
-    outputs=lambda _, *inputs: _results(*inputs[:3], None),
+    outputs=lambda _, kv, gamma, cos, *rest: _results(kv, gamma, cos, None),
     sample=lambda dtype: (*_sample(dtype), 1e-5, "PA", True),
 )
 def _v1(

@@ -202,7 +202,7 @@ def _interleave_rope(op: Op, x: Operand, cos: Operand, sin: Operand, out: Out) -
     if op.has("regbase"):
         rotary_embedding(op, x, cos, sin, int(Rotation.INTERLEAVE_HALF), out)
         return
-    op.check_dtype(x, [F16, BF16])
+    op.check_dtype(x, {F16, BF16})
     op.check_same_dtype(x, cos, sin, out)
     if x.is_empty:
         return

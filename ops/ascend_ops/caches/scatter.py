@@ -160,7 +160,7 @@ def _scatter_pa_kv_cache(
     if all(x.is_empty or cache.is_empty for x, cache in pairs):
         return
     op.check_rank(*(x for x, _ in pairs if x is key or x.ndim), least=3, most=4)
-    op.check_dtype(slot_mapping, [I32, I64])
+    op.check_dtype(slot_mapping, {I32, I64})
     for x, cache in pairs:
         op.check_dtype(x, CACHED_DTYPES)
         op.check_same_dtype(x, cache, *[key] * (cache_mode_optional != "PA_NZ"))
@@ -175,8 +175,9 @@ def _scatter_pa_kv_cache(
     else:
         dense = pairs
     layout = mode if layout == "Norm" and mode != "None" else layout
-    run_scatter(op, SCATTER_PA_KV_CACHE, contiguous(op, slot_mapping), *zip(*dense, strict=True), layout)
-    for (_, result), (_, cache) in zip(dense, pairs, strict=True):
+    tokens, results = zip(*dense, strict=True)
+    run_scatter(op, SCATTER_PA_KV_CACHE, contiguous(op, slot_mapping), tokens, results, layout)
+    for result, (_, cache) in zip(results, pairs, strict=True):
         if result.in_workspace:
             view_copy(op, result, cache)
 
@@ -207,7 +208,7 @@ def _scatter_pa_cache(
     """As aclnnScatterPaKvCache, for one cache in the layout "Norm", on the 950. It follows the doc."""
     op.check_dtype(key, CACHED_DTYPES)
     op.check_same_dtype(key, key_cache_ref)
-    op.check_dtype(slot_mapping, [I32, I64])
+    op.check_dtype(slot_mapping, {I32, I64})
     if key.ndim == 4 or (cache_mode or "Norm") != "Norm":
         op.not_modelled(f"a key of {key.ndim} dimensions in the mode {cache_mode!r}")
     elif not key.is_empty:

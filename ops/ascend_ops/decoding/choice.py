@@ -124,12 +124,12 @@ def _top_k_top_p_sample(
     A k above ksMax, which is at most 1024, removes nothing. With isNeedSampleResult it picks none, and gives the
     tokens by rank and their probabilities.
     """
-    op.check_dtype(logits, [F16, BF16, F32])
+    op.check_dtype(logits, {F16, BF16, F32})
     op.check_same_dtype(logits, *present(top_p, min_ps))
     outs = logits_select_idx, logits_top_k_p_select, logits_idx, logits_sort_masked
     for x, dtype in zip((top_k, q, *outs), (I32, F32, I64, F32, I64, F32), strict=True):
         if x is not None:
-            op.check_dtype(x, [dtype])
+            op.check_dtype(x, {dtype})
     fits = logits.ndim == 2 and logits.size and logits.shape[1] <= _LARGEST_VOCABULARY
     tiling_requires(op, fits, f"logits is {list(logits.shape)}; it needs rows of 1 to {_LARGEST_VOCABULARY} values")
     tiling_requires(op, ks_max > 0, f"ksMax is {ks_max}; it must be positive")

@@ -60,10 +60,10 @@ def _top_k_top_p(op: Op, logits: Operand, p: Operand | None, k: Operand | None, 
 
     The largest always stays. A k outside 1 to the row's length removes nothing.
     """
-    op.check_dtype(logits, [F32, F16, BF16])
+    op.check_dtype(logits, {F32, F16, BF16})
     op.check_same_dtype(logits, out, *present(p))
     if k is not None:
-        op.check_dtype(k, [I32])
+        op.check_dtype(k, {I32})
     op.check_rank(logits, least=2, most=2)
     op.check_same_shape(logits, out)
     for x in present(p, k):
