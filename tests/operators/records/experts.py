@@ -199,7 +199,84 @@ def re_routing(tokens, counts, scales, *_):
     return tokens[order], scales[order], np.array(order), np.array([3, 3, 1])
 
 
+ROUTING = np.array([[1, 0, 1], [0, 1, 1], [1, 0, 1]], bool)
+#: By whether it is padded: the token and the expert of each sorted row, and the index.
+CELLS = {False: ([0, 2, 1, 0, 1, 2], [0, 0, 1, 2, 2, 2]), True: ([0, 2, 1, 0, 0, 1], [0, 0, 1, 1, 2, 2])}
+INDEX = {False: np.array([0, 3, 2, 4, 1, 5], np.int32), True: np.array(CELLS[True][0], np.int32)}
+ORDER = {False: (INDEX[False], INDEX[False]), True: (np.array([0, 3, 4, 2, 5, 1], np.int32), np.sort(INDEX[True]))}
+
+
+def spreading(padded):
+    """The matrix that takes tokens to their rows."""
+    return np.eye(3)[CELLS[padded][0]]
+
+
+def in_cells(values, padded):
+    out = np.zeros((3, 3))
+    out[CELLS[padded]] = values
+    return out
+
+
+def mapped(name, call, reference):
+    def calls(data):
+        return [call(data.tensor, data.out, padded) for padded in (False, True)]
+
+    return record(f"aclnnMoeToken{name}", calls, reference, scale=4)
+
+
 RECORDS = [
+    mapped(
+        "PermuteWithRoutingMap",
+        lambda tensor, out, padded: (
+            tensor((3, 4)),
+            ROUTING,
+            tensor((3, 3)),
+            6,
+            padded,
+            out((6, 4)),
+            out((6,)),
+            out((6,), "int32"),
+        ),
+        lambda x, _, probs, __, padded: (spreading(padded) @ x, probs[CELLS[padded]], INDEX[padded]),
+    ),
+    mapped(
+        "PermuteWithRoutingMapGrad",
+        lambda tensor, out, padded: (
+            tensor((6, 4)),
+            tensor(6),
+            INDEX[padded],
+            ROUTING,
+            3,
+            3,
+            padded,
+            out((3, 4)),
+            out((3, 3)),
+        ),
+        lambda grad, shares, *rest: (spreading(rest[-1]).T @ grad, in_cells(shares, rest[-1])),
+    ),
+    mapped(
+        "UnpermuteWithRoutingMap",
+        lambda tensor, out, padded: (
+            *(tensor((6, 4)), INDEX[padded], ROUTING, tensor((3, 3)), padded, [3, 4]),
+            *(out((3, 4)), out((6,), "int32"), out((6,), "int32"), out((6,))),
+        ),
+        lambda rows, _, __, probs, padded, ___: (
+            spreading(padded).T @ (rows * probs[CELLS[padded]][:, None]),
+            *(ORDER[True] if padded else (None, None)),
+            probs[CELLS[padded]],
+        ),
+    ),
+    mapped(
+        "UnpermuteWithRoutingMapGrad",
+        lambda tensor, out, padded: (
+            *(tensor((3, 4)), *ORDER[padded], ROUTING, tensor((6, 4)), tensor((3, 3)), padded, [3, 4]),
+            *(out((6, 4)), out((3, 3))),
+        ),
+        lambda grad, _, __, ___, rows, probs, padded, ____: (
+            spreading(padded) @ grad * probs[CELLS[padded]][:, None],
+            in_cells((spreading(padded) @ grad * rows).sum(1), padded),
+        ),
+    ),
     record("aclnnMoeGatingTopK", gating_calls, gating),
     record("aclnnMoeGatingTopKSoftmax", softmax_calls, softmax_v1, absent_on=OLD[:1]),
     record(

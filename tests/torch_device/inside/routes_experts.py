@@ -173,3 +173,18 @@ def test_int4_that_was_tiled_as_int8():
     more = {"scale": [as_words(scale)], "bias": [weight.sum(1).float().npu()], "output_dtype": torch.float16}
     got = product(x.npu(), tiled, COUNTS.npu(), 1, per_token_scale=[torch.ones(4).npu()], **more)
     assert torch.equal(got.cpu(), (by_rows(x, weight) / 8).half())
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_routing_map_has_gradients(padded):
+    routing, (x, probs) = torch.tensor([[1, 0, 1], [0, 1, 1], [1, 1, 0]]).bool(), whole(2, 3, 3).float()
+    own = [tensor.clone().requires_grad_() for tensor in (x, probs)]
+    (own[0] * (own[1] ** 2 * routing).sum(1, keepdim=True)).square().sum().backward()
+    x, probs = (tensor.npu().requires_grad_() for tensor in (x, probs))
+    more = {"probs": probs, "drop_and_pad": padded}
+    rows, shares, index = torch_npu.npu_moe_token_permute_with_routing_map(x, routing.npu(), num_out_tokens=6, **more)
+    more["routing_map"] = routing.npu()
+    torch_npu.npu_moe_token_unpermute_with_routing_map(
+        rows * shares[:, None], index, [3, 3], **more
+    ).square().sum().backward()
+    torch.testing.assert_close([x.grad.cpu(), probs.grad.cpu()], [tensor.grad for tensor in own])
