@@ -18,6 +18,9 @@ VENDOR_COMMITS = {
 }
 #: The architectures whose branches in that source were followed.
 PORTED = (Arch.DAV_1001, Arch.DAV_2002, Arch.DAV_2201, Arch.DAV_3510)
+#: Those on which ATB runs kernels of its own. It hands its work to aclnn on the 950, and has other kernels on the 910A.
+ATB_PORTED = (Arch.DAV_2002, Arch.DAV_2201)
+ATB_THROUGH_ACLNN = (Arch.DAV_3510,)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ascend_ops.declaring import Function, operator
+from ascend_ops.declaring import ATB_PORTED, Function, operator
 from ascend_ops.kernels import contiguous
-from ascend_sim.authoring import BF16, F16, Arch, Kernel, Op, Operand, TensorSpec, dtype_table
+from ascend_sim.authoring import BF16, F16, Kernel, Op, Operand, TensorSpec, dtype_table
 
 HALVES = dtype_table(F16, bf16=[BF16])
 
 
 def operation(name: str, folder: str, **declaration: Any) -> Callable[[Function], Function]:
-    """ATB hands its work to aclnn on the 950, and has other kernels on the 910A. Neither was followed."""
     source = f"ascend-transformer-boost/src/ops/ops_infer/{folder}/{folder}_operation.cpp"
-    declaration.setdefault("archs", (Arch.DAV_2002, Arch.DAV_2201))
+    declaration.setdefault("archs", ATB_PORTED)
     return operator(name, source, in_c=False, **declaration)
 
 

@@ -6,10 +6,11 @@ from ascend_ops.atb.declaring import HALVES, operation, require_a2, require_dens
 from ascend_ops.caches.gather import GATHER_PA_KV_CACHE, gather_sample, run_gather
 from ascend_ops.caches.positions import rotate_heads, rotation_work
 from ascend_ops.caches.scatter import SCATTER_PA_KV_CACHE, cache_sample, check_scatter, run_scatter
+from ascend_ops.declaring import ATB_PORTED, ATB_THROUGH_ACLNN
 from ascend_ops.fused.rotary import ROTATION_FIDELITY, Rotation
 from ascend_ops.kernels import contiguous
 from ascend_ops.nn.common import present
-from ascend_sim.authoring import BF16, F16, F32, I8, I32, Arch, Array, Chip, Kernel, Op, Operand, Out, on_cores
+from ascend_sim.authoring import BF16, F16, F32, I8, I32, Array, Chip, Kernel, Op, Operand, Out, on_cores
 
 TILE_ROWS = 16
 _ROTATED_WIDTHS = range(16, 4097)
@@ -86,7 +87,7 @@ def _as_rows(op: Op, x: Operand) -> tuple[int, int]:
 @operation(
     "atbRope",
     "rope",
-    archs=(Arch.DAV_2002, Arch.DAV_2201, Arch.DAV_3510),
+    archs=(*ATB_PORTED, *ATB_THROUGH_ACLNN),
     sample=lambda dtype: (*specs(dtype, (2, 64), (2, 32), (2, 32), (2, 32)), 2),
 )
 def _rope(op: Op, query_ref: Out, key_ref: Out, cos: Operand, sin: Operand, rotary_coeff: int) -> None:
