@@ -39,7 +39,7 @@ class KernelMemory(Protocol):
 
     def load(self, slot: int | None, addresses: Array, dtype: DType, line: str) -> Array: ...
     def store(self, slot: int | None, addresses: Array, values: Array, line: str) -> None: ...
-    def report(self, kind: str, problem: str, fix: str, line: str) -> None:
+    def report(self, kind: str, problem: str, fix: str, line: str, *, at_most_warn: bool = False) -> None:
         """A finding. If it is an error, the kernel ends here."""
 
 

@@ -8,6 +8,7 @@ from ascend_sim.backends.simulator.copies import Copies
 from ascend_sim.backends.simulator.device_code import CodeLaunches
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.events import Events, time_stamp_ns
+from ascend_sim.backends.simulator.hindsight import KernelLedger
 from ascend_sim.backends.simulator.interpreted import InterpretedLaunches
 from ascend_sim.backends.simulator.kernels import Engines
 from ascend_sim.backends.simulator.launches import Launches
@@ -75,7 +76,7 @@ class Simulator:
         self._scheduler = system.shared(Scheduler)
         self._effects = system.shared(Effects)
         self.reporter = Reporter(options, tracer, self._effects.now_ns)
-        self._sanitizer = Sanitizer(self.reporter, ordering, options.sanitize is not False)
+        self._sanitizer = Sanitizer(self.reporter, ordering, system.shared(KernelLedger), options.sanitize is not False)
         self._streams = Streams(system, soc, model.host, ordering, self.reporter)
         self._events = Events(soc, model.host, self._scheduler, ordering, tracer)
         self.pinned = PinnedMemory(system, self._sanitizer, self.reporter)
@@ -210,6 +211,7 @@ class Simulator:
 
     def close(self, call: HostCall, leaked: Sequence[Allocation]) -> None:
         self._effects.discard(self._streams.open)
+        self._sanitizer.hindsight.abandon({stream.id for stream in self._streams.open})
         for stream in list(self._streams.open):
             self._streams.remove(stream)
         by_site: dict[Any, list[int]] = {}

@@ -4,7 +4,7 @@ Their order with other work is noted when they are issued, so the verdict does n
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from ascend_sim.backends.simulator.unwritten import Written
 from ascend_sim.core.callsite import describe
 from ascend_sim.runtime.records import Allocation, HostCall, Pointer
 from ascend_sim.runtime.reporter import Reporter
+from ascend_sim.runtime.system import System
 
 #: Of a stream that the host never waits for, only this many kernels are remembered.
 _MOST_KEPT = 4096
@@ -59,13 +60,20 @@ def touch_of(call: HostCall, stream: int, access: Access, allocation: Allocation
     return Touch(call, stream, allocation, touched, access.writes, access.what, describe(call.site))
 
 
-class Hindsight:
-    def __init__(self, reporter: Reporter, ordering: Ordering, enabled: bool) -> None:
-        self._reporter, self._ordering, self._enabled = reporter, ordering, enabled
+class KernelLedger:
+    """One for all devices of a system, since one of them can copy from another's memory."""
+
+    def __init__(self, _: System) -> None:
         #: By stream, oldest first: those that later work may still race with.
         self.kernels: dict[int, deque[WatchedKernel]] = {}
         #: Which bytes are written is tracked in the order of issue. So it waits here, behind a kernel yet to run.
         self.backlog: deque[WatchedKernel | Callable[[], None]] = deque()
+
+
+class Hindsight:
+    def __init__(self, reporter: Reporter, ordering: Ordering, ledger: KernelLedger, enabled: bool) -> None:
+        self._reporter, self._ordering, self._enabled = reporter, ordering, enabled
+        self.kernels, self.backlog = ledger.kernels, ledger.backlog
 
     def issue(self, order: StreamOrder, ticket: int, allocations: Sequence[Allocation]) -> WatchedKernel:
         kernel = WatchedKernel(order.id, ticket)
@@ -108,6 +116,12 @@ class Hindsight:
                 kernel.waiting.pop(0)()
         finally:
             self._work_off_backlog()
+
+    def abandon(self, streams: Container[int]) -> None:
+        """Their device is closing, so what has not run never will."""
+        for kernel in list(self.backlog):
+            if isinstance(kernel, WatchedKernel) and kernel.stream in streams and kernel.touches is None:
+                self.has_run(kernel, [], (), {})
 
     def _work_off_backlog(self) -> None:
         while self.backlog:

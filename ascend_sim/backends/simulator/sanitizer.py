@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ascend_sim.backends.simulator.accesses import Access, Endangered
-from ascend_sim.backends.simulator.hindsight import Hindsight, origin
+from ascend_sim.backends.simulator.hindsight import Hindsight, KernelLedger, origin
 from ascend_sim.backends.simulator.history import History, Seen
 from ascend_sim.backends.simulator.ordering import HOST, Clock, Ordering, StreamOrder
 from ascend_sim.backends.simulator.regions import coincide, overlap
@@ -69,11 +69,11 @@ def _shared_bytes(a: Layout, a_base: int, b: Layout, b_base: int) -> str:
 
 
 class Sanitizer:
-    def __init__(self, reporter: Reporter, ordering: Ordering, enabled: bool) -> None:
+    def __init__(self, reporter: Reporter, ordering: Ordering, ledger: KernelLedger, enabled: bool) -> None:
         self.ordering = ordering
         self._reporter = reporter
         self._enabled = enabled
-        self.hindsight = Hindsight(reporter, ordering, enabled)
+        self.hindsight = Hindsight(reporter, ordering, ledger, enabled)
 
     def locate(
         self, call: HostCall, accesses: Sequence[Access], pointers: Sequence[Pointer], stream: int

@@ -14,7 +14,7 @@ from ascend_sim.core.dtypes import F32, F64, I64, U64, Array
 from ascend_sim.core.errors import AclError, NotModelledError, Status
 from ascend_sim.core.soc import Soc
 from ascend_sim.frontends.triton.rewriting import USERS_CODE
-from ascend_sim.frontends.triton.values import held, held_dtype, numbers, numpy_dtype
+from ascend_sim.frontends.triton.values import held, held_dtype, numbers, numpy_dtype, poisoned
 from ascend_sim.runtime.commands import KernelMemory
 
 #: A pointer has, above this bit, its argument's slot plus 1. So an overrun is found even if it lands in another tensor.
@@ -41,7 +41,7 @@ def tagged(slot: int, address: int) -> int:
 def kernel_line() -> str:
     """The innermost running line of a kernel that is not Triton's own."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code not in USERS_CODE:
+    while frame is not None and id(frame.f_code) not in USERS_CODE:
         frame = frame.f_back
     return "outside a kernel" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
@@ -66,8 +66,8 @@ class AscendBuilder(InterpreterBuilder):  # type: ignore[misc]
         self.soc, self.memory, self._slots = soc, memory, slots
         self._has_all_floats = soc.arch.has("regbase")
 
-    def iterations(self, steps: range) -> Iterable[int]:
-        return steps
+    def iterations(self, start: int, end: int, step: int) -> Iterable[int]:
+        return range(start, end, step) if step or start < end else ()
 
     def may_go_on(self) -> bool:
         """Asked before each round of a `while` loop."""
@@ -81,8 +81,15 @@ class AscendBuilder(InterpreterBuilder):  # type: ignore[misc]
             reason = f"triton-ascend has no {dtype} on this chip, and the kernel uses it at {kernel_line()}"
             raise AclError(Status.PARAM_INVALID, reason, soc=self.soc.name)
 
-    def bad_index(self, problem: str) -> None:
-        self.memory.report("bad-index", problem, "keep the indices inside the block; a card checks none", kernel_line())
+    def bad_index(self, problem: str, *, writes: bool = False) -> None:
+        """Kernels often read past a block and mask the result, so a read is only a warning."""
+        fix = "keep the indices inside the block; a card checks none"
+        self.memory.report("bad-index", problem, fix, kernel_line(), at_most_warn=not writes)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("create_"):
+            raise NotModelledError(f"Triton's interpreter has no operation {name.removeprefix('create_')}")
+        raise AttributeError(name)
 
     # Arithmetic
 
@@ -130,9 +137,16 @@ class AscendBuilder(InterpreterBuilder):  # type: ignore[misc]
 
     def create_gather(self, source: Any, indices: Any, axis: int) -> Any:
         size = source.data.shape[axis]
-        if indices.data.min() < 0 or indices.data.max() >= size:
+        inside = (indices.data >= 0) & (indices.data < size)
+        if not inside.all():
             self.bad_index(f"gathers with indices from {indices.data.min()} to {indices.data.max()}, out of {size}")
-        return TensorHandle(np.take_along_axis(source.data, indices.data.clip(0, size - 1), axis), source.dtype.scalar)
+        taken = np.take_along_axis(source.data, indices.data.clip(0, size - 1), axis)
+        return TensorHandle(poisoned(taken, inside), source.dtype.scalar)
+
+    def create_assert(self, condition: Any, message: str) -> None:
+        if not condition.data.all():
+            reason = f"device_assert fails in program {self.grid_idx} at {kernel_line()}: {message}"
+            raise AclError(Status.RT_AICORE_EXCEPTION, reason, soc=self.soc.name)
 
     def create_splat(self, block_type: Any, arg: Any) -> Any:
         self.require_dtype(arg.dtype.scalar)

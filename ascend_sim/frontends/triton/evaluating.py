@@ -179,7 +179,7 @@ class Evaluator:
         bounds = [self.semantic.to_tensor(1 if plain(x) is None else x) for x in given]
         start, end, stride = map(integer, bounds)
         dtype = functools.reduce(self.semantic.integer_promote_impl, [x.dtype for x in bounds])
-        for count in self.builder.iterations(range(start, end, stride) if stride or start < end else range(0)):
+        for count in self.builder.iterations(start, end, stride):
             yield self.semantic.scalar_constant(count, dtype)
 
     def _static_range(self, arg1: Any, arg2: Any = None, step: Any = None) -> range:

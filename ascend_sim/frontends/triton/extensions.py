@@ -1,6 +1,7 @@
 """`triton.language.extra.cann.extension`: what triton-ascend adds to the language."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -8,13 +9,17 @@ import numpy as np
 import triton.language as tl
 
 from ascend_sim.core.errors import NotModelledError
-from ascend_sim.frontends.triton.values import integer, numpy_dtype, plain, shape_of
+from ascend_sim.frontends.triton.values import integer, numpy_dtype, plain, poisoned, shape_of
 
 builtin: Callable[[Callable[..., Any]], Any] = tl.core.builtin
 
 _NOT_MODELLED = (
     "copy copy_from_ub_to_l1 custom fixpipe gather_out_to_ub index_put index_select index_select_simd "
     "scatter_ub_to_out sub_vec_id sub_vec_num sync_block_all"
+)
+_ENUMERATIONS = (
+    "CORE FixpipeDMAMode FixpipeDualDstMode FixpipePreQuantMode FixpipePreReluMode MODE PIPE SYNC_IN_VF "
+    "ascend_address_space"
 )
 
 
@@ -30,33 +35,35 @@ def not_modelled(name: str) -> Any:
     return builtin(refuse)
 
 
-def _window(block: Any, offsets: Any, sizes: Any, strides: Any, semantic: Any) -> Any:
-    """The index of a slice."""
+def _window(block: Any, offsets: Any, sizes: Any, strides: Any, semantic: Any, *, writes: bool = False) -> Any:
+    """The index of a slice, and which of its elements lie in the block."""
     shape = shape_of(block)
     if not len(shape) == len(offsets) == len(sizes) == len(strides):
         raise ValueError(f"a slice of {block.type} needs {len(shape)} offsets, sizes and strides")
-    axes = []
+    axes, inside = [], []
     for limit, *given in zip(shape, offsets, sizes, strides, strict=True):
         offset, size, stride = map(integer, given)
         if size < 1 or stride < 0:
             raise ValueError(f"a slice has sizes from 1 and strides from 0, not {size} and {stride}")
         index = offset + stride * np.arange(size)
         if offset < 0 or index[-1] >= limit:
-            semantic.builder.bad_index(f"takes elements {offset} to {index[-1]} of an axis of {limit} in {block.type}")
+            problem = f"takes elements {offset} to {index[-1]} of an axis of {limit} in a block of shape {shape}"
+            semantic.builder.bad_index(problem, writes=writes)
+        inside.append((index >= 0) & (index < limit))
         axes.append(index.clip(0, limit - 1))
-    return np.ix_(*axes)
+    return np.ix_(*axes), functools.reduce(np.logical_and.outer, inside)
 
 
 @builtin
 def extract_slice(ful: Any, offsets: Any, sizes: Any, strides: Any, _semantic: Any) -> Any:
-    window = _window(ful, offsets, sizes, strides, _semantic)
-    part = _semantic.builder.compute(lambda values: values[window], ful.dtype, ful.handle)
+    window, inside = _window(ful, offsets, sizes, strides, _semantic)
+    part = _semantic.builder.compute(lambda values: poisoned(values[window], inside), ful.dtype, ful.handle)
     return block_of_shape(part, part.data.shape)
 
 
 @builtin
 def insert_slice(ful: Any, sub: Any, offsets: Any, sizes: Any, strides: Any, _semantic: Any) -> Any:
-    window = _window(ful, offsets, sizes, strides, _semantic)
+    window, _ = _window(ful, offsets, sizes, strides, _semantic, writes=True)
     if shape_of(sub) != tuple(map(integer, sizes)) or sub.dtype != ful.dtype:
         raise ValueError(f"{sub.type} does not fit a slice of sizes {list(map(integer, sizes))} in {ful.type}")
 
@@ -70,8 +77,10 @@ def insert_slice(ful: Any, sub: Any, offsets: Any, sizes: Any, strides: Any, _se
 
 @builtin
 def get_element(src: Any, indice: Any, _semantic: Any) -> Any:
-    window = _window(src, indice, [1] * len(indice), [1] * len(indice), _semantic)
-    return tl.tensor(_semantic.builder.compute(lambda values: values[window].ravel(), src.dtype, src.handle), src.dtype)
+    ones = [1] * len(indice)
+    window, inside = _window(src, indice, ones, ones, _semantic)
+    element = _semantic.builder.compute(lambda values: poisoned(values[window], inside).ravel(), src.dtype, src.handle)
+    return tl.tensor(element, src.dtype)
 
 
 @builtin
@@ -134,11 +143,21 @@ def parallel(*_: object, **__: object) -> None:
     """The Evaluator runs it as `range`."""
 
 
+class _Choices:
+    """An enumeration whose members go only to hints, or to what is not modelled."""
+
+    def __getattr__(self, name: str) -> str:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return name
+
+
 NAMES: dict[str, Any] = {
     **{
         x.__name__: x
         for x in (extract_slice, insert_slice, get_element, flip, sort, cast, multibuffer, scope, parallel)
     },
     **dict.fromkeys(("compile_hint", "debug_barrier", "sync_block_set", "sync_block_wait"), _for_the_compiler),
+    **dict.fromkeys(_ENUMERATIONS.split(), _Choices()),
     **{name: not_modelled(name) for name in _NOT_MODELLED.split()},
 }

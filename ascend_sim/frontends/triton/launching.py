@@ -88,7 +88,7 @@ class _Invocation:
 
 def _line_of(error: Exception) -> str:
     lines = [
-        (frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code in USERS_CODE
+        (frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__) if id(frame.f_code) in USERS_CODE
     ]
     return f"{lines[-1][0].co_filename}:{lines[-1][1]}" if lines else "the kernel's start"
 
@@ -96,7 +96,7 @@ def _line_of(error: Exception) -> str:
 @functools.lru_cache(maxsize=4096)
 def _survey(invocation: _Invocation) -> Survey:
     surveyor, programs = Surveyor(invocation.soc, invocation.slots), math.prod(invocation.grid)
-    invocation.run(surveyor, [0] * invocation.slots, surveyor.iterations(range(programs)))
+    invocation.run(surveyor, [0] * invocation.slots, surveyor.iterations(0, programs, 1))
     return surveyor.survey(programs)
 
 

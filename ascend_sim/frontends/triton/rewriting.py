@@ -11,8 +11,8 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-#: The rewritten functions that are not Triton's own.
-USERS_CODE: set[CodeType] = set()
+#: The rewritten functions that are not Triton's own, by id, since code is slow to hash.
+USERS_CODE: dict[int, CodeType] = {}
 _EVALUATOR = "_evaluator_"
 
 
@@ -106,13 +106,16 @@ def rewritten(function: Any) -> Callable[[Any], Any]:
         function.__globals__,
         namespace,
     )
+    (code,) = (
+        x.replace(co_name=function.__name__) for x in namespace["make"].__code__.co_consts if type(x) is CodeType
+    )
+    if not function.__module__.startswith("triton."):
+        USERS_CODE[id(code)] = code
 
     def make(evaluator: Any) -> Any:
         made = namespace["make"](evaluator, *(cell.cell_contents for cell in function.__closure__ or ()))
         made.__defaults__, made.__qualname__ = function.__defaults__, function.__name__
-        made.__code__ = made.__code__.replace(co_name=function.__name__)
-        if not function.__module__.startswith("triton."):
-            USERS_CODE.add(made.__code__)
+        made.__code__ = code
         return made
 
     return make

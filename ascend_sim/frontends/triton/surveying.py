@@ -74,7 +74,7 @@ class _NoMemory:
         self.count("written", values.nbytes)
         self.outputs.update(() if slot is None else (slot,))
 
-    def report(self, kind: str, problem: str, fix: str, line: str) -> None:
+    def report(self, kind: str, problem: str, fix: str, line: str, *, at_most_warn: bool = False) -> None:
         """Zeros prove nothing."""
 
 
@@ -90,7 +90,8 @@ class Surveyor(AscendBuilder):
             setattr(self, name, functools.partial(self._observe, name, getattr(self, name)))
         self.create_print = lambda *_: None
 
-    def iterations(self, steps: range) -> Iterable[int]:
+    def iterations(self, start: int, end: int, step: int) -> Iterable[int]:
+        steps = range(start, end, step) if step else range(0)  # a loaded step is zero here
         count, outer = min(len(steps), _SAMPLES), self._tally.weight
         try:
             for sample in range(count):

@@ -63,3 +63,10 @@ def integer(value: Any) -> int:
 
 def shape_of(block: Any) -> tuple[int, ...]:
     return tuple(map(plain, block.shape))
+
+
+def poisoned(values: Array, valid: Array) -> Array:
+    """What is not valid has all bits set, as unwritten memory has: NaN, or -1."""
+    return (
+        values if valid.all() else np.where(valid, values, np.full(values.itemsize, 0xFF, np.uint8).view(values.dtype))
+    )

@@ -166,9 +166,56 @@ def swapped_halves(x):
 def test_slices():
     x = torch.randn(6).bfloat16()
     same(applied(swapped_halves, x), x.roll(3) * x[1])
-    with pytest.raises(SanitizerError, match=r"bad-index.*elements 3 to 5 of an axis of 5") as caught:
+    with (
+        pytest.warns(SanitizerWarning, match="elements 3 to 5 of an axis of 5") as read,
+        pytest.raises(SanitizerError, match="bad-index") as written,
+    ):
         applied(swapped_halves, x[:5]).cpu()
-    assert caught.value.finding.location == line_of(swapped_halves, "low, high")
+    assert line_of(swapped_halves, "low, high") in str(read[0].message)
+    assert written.value.finding.location == line_of(swapped_halves, "insert_slice")
+
+
+@triton.jit
+def library(x):
+    even, odd = tl.split(x.reshape(4, 2))
+    turned = tl.gather(tl.interleave(odd, even), 7 - tl.arange(0, 8), 0)
+    return turned + tl.softmax(x) + tl.sigmoid(x) + tl.clamp(x, 0, 1) + tl.fma(x, x, x) + x.reshape(2, 4).T.ravel()
+
+
+@triton.jit
+def through_a_descriptor(x, out):
+    rows = tl.make_tensor_descriptor(x, [2, 8], [8, 1], [4, 8]).load([0, 0])
+    tl.make_tensor_descriptor(out, [3, 8], [8, 1], [4, 8]).store([0, 0], rows + 1)
+
+
+def test_tritons_own_library():
+    x = torch.randn(8)
+    turned = x.view(4, 2).flip(0).flatten()
+    expected = turned + x.softmax(0) + x.sigmoid() + x.clamp(0, 1) + x * x + x + x.view(2, 4).T.flatten()
+    same(applied(library, x), expected, 1e-5)
+    x, out = torch.randn(2, 8), empty(3, 8)
+    through_a_descriptor[(1,)](x.npu(), out)
+    same(out, torch.cat([x, torch.zeros(1, 8)]) + 1)
+
+
+@triton.jit
+def steered_by_values(settings, out):
+    step, total = tl.load(settings), 0
+    tl.device_assert(step > 1, "too small")
+    for i in range(0, 10, step):
+        total += i
+    while total < 100:
+        total += step
+    tl.store(out, total)
+
+
+def test_loops_that_depend_on_loaded_values():
+    out = empty(1, dtype=torch.int32)
+    steered_by_values[(1,)](torch.tensor([3]).int().npu(), out, debug=True)
+    assert out.item() == 102
+    with pytest.raises(AclError, match=f"{line_of(steered_by_values, 'device_assert')}: too small"):
+        steered_by_values[(1,)](torch.tensor([1]).int().npu(), out, debug=True)
+        torch.npu.synchronize()
 
 
 @triton.jit
