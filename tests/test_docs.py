@@ -41,6 +41,8 @@ CASES = [(page, with_torch) for page in RUNNABLE for with_torch in (False, True)
 def test_examples_run(page, with_torch, tmp_path):
     if with_torch and not importlib.util.find_spec("torch"):
         pytest.skip("needs torch")
+    if page.stem == "triton" and not importlib.util.find_spec("triton"):
+        pytest.skip("needs triton")
     for folder in ("examples", "traces"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     program, commands = [], []

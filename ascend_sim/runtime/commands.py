@@ -43,6 +43,18 @@ class KernelMemory(Protocol):
         """A finding. If it is an error, the kernel ends here."""
 
 
+class UndoableMemory(KernelMemory, Protocol):
+    """Also moves rows of adjoining elements. If one lies outside the argument, it does nothing and reports nothing."""
+
+    def load_rows(self, slot: int, addresses: Array, length: int, dtype: DType, line: str) -> Array | None: ...
+    def store_rows(self, slot: int, addresses: Array, rows: Array, line: str) -> bool: ...
+    def checkpoint(self) -> Callable[[], None]:
+        """The result undoes all that is done with rows from now on."""
+
+    def commit(self) -> None:
+        """Ends every checkpoint."""
+
+
 @dataclass(slots=True)
 class InterpretedLaunch:
     """A kernel that computes its own addresses, so that what it touches is known only once it has run."""
@@ -53,7 +65,7 @@ class InterpretedLaunch:
     #: The slots that the trace lists as outputs.
     outputs: Collection[int]
     work: Work
-    run: Callable[[KernelMemory], None]
+    run: Callable[[UndoableMemory], None]
     #: The device's live allocations, which an address in a tensor may lead to.
     reachable: Collection[Allocation]
 

@@ -1,7 +1,7 @@
 """Runs an interpreted kernel when its time has come, and checks each of its loads and stores."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -50,6 +50,11 @@ class _Runs:
         if len(self._pieces) > max(self._MERGED_EVERY, len(self._merged)):
             self.merged()
 
+    def copy(self) -> "_Runs":
+        twin = _Runs()
+        twin._merged, twin._pieces = self._merged, list(self._pieces)
+        return twin
+
     def merged(self) -> ByteSet:
         if self._pieces:
             self._merged = self._merged.union(*map(np.concatenate, zip(*self._pieces, strict=True)))
@@ -58,7 +63,7 @@ class _Runs:
 
 
 class CheckedMemory:
-    """The KernelMemory of one launch."""
+    """The UndoableMemory of one launch."""
 
     def __init__(self, command: InterpretedLaunch, stream: int, reporter: Reporter) -> None:
         self._command, self._stream, self._reporter = command, stream, reporter
@@ -69,6 +74,7 @@ class CheckedMemory:
         self._spans = [byte_span(spec) if spec.size else (0, 0) for _, spec in command.tensors]
         self._used: defaultdict[_Use, _Runs] = defaultdict(_Runs)
         self._poisoned: defaultdict[_Use, _Runs] = defaultdict(_Runs)
+        self._overwritten: list[tuple[Array, Array, Array]] = []
 
     def load(self, slot: int | None, addresses: Array, dtype: DType, line: str) -> Array:
         bits = np.full(len(addresses) * dtype.itemsize, POISON, np.uint8).view(f"u{dtype.itemsize}")
@@ -85,6 +91,48 @@ class CheckedMemory:
         for use, chosen, starts in self._locate(slot, addresses, values.itemsize, True, line):
             elements, indices = _elements(self._block(use[0]), starts, bits.dtype)
             elements[indices] = bits[chosen]
+
+    def load_rows(self, slot: int, addresses: Array, length: int, dtype: DType, line: str) -> Array | None:
+        if (found := self._rows(slot, addresses, length * dtype.itemsize, False, line)) is None:
+            return None
+        use, starts, rows, indices = found
+        bits = rows[indices].view(f"u{dtype.itemsize}").reshape(-1, length)
+        if self._block(use[0]).written.known is not True and bits.max() == (poison := np.iinfo(bits.dtype).max):
+            row, column = np.nonzero(bits == poison)
+            self._note_poison(use, starts[row] + column * dtype.itemsize, dtype.itemsize)
+        return bits.view(dtype)
+
+    def store_rows(self, slot: int, addresses: Array, rows: Array, line: str) -> bool:
+        if found := self._rows(slot, addresses, rows[0].nbytes, True, line):
+            *_, target, indices = found
+            self._overwritten.append((target, indices, target[indices]))
+            target[indices] = np.ascontiguousarray(rows).view(target.dtype).ravel()
+        return found is not None
+
+    def _rows(
+        self, slot: int, addresses: Array, width: int, writes: bool, line: str
+    ) -> tuple[_Use, Array, Array, Array] | None:
+        if not self._is_inside(slot, addresses, width):
+            return None
+        allocation = self._command.pointers[slot].allocation
+        use, starts = (allocation, self._names[slot], writes, line), addresses - allocation.address
+        self._used[use].add(starts, width)
+        return use, starts, *_elements(self._block(allocation), starts, np.dtype(f"V{width}"))
+
+    def checkpoint(self) -> Callable[[], None]:
+        stores = len(self._overwritten)
+        used, poisoned = ({use: runs.copy() for use, runs in x.items()} for x in (self._used, self._poisoned))
+
+        def undo() -> None:
+            while len(self._overwritten) > stores:
+                target, indices, old = self._overwritten.pop()
+                target[indices] = old
+            self._used, self._poisoned = defaultdict(_Runs, used), defaultdict(_Runs, poisoned)
+
+        return undo
+
+    def commit(self) -> None:
+        self._overwritten.clear()
 
     def report(self, kind: str, problem: str, fix: str, line: str, *, at_most_warn: bool = False) -> None:
         call = self._command.call
@@ -110,9 +158,11 @@ class CheckedMemory:
         return block
 
     def _as_touches(self, found: dict[_Use, _Runs]) -> list[Touch]:
+        """By line, so that findings do not depend on which program came first."""
+        in_order = sorted(found.items(), key=lambda item: (len(item[0][3]), item[0][3], item[0][2], item[0][1]))
         return [
             Touch(self._command.call, self._stream, allocation, runs.merged(), writes, what, line)
-            for (allocation, what, writes, line), runs in found.items()
+            for (allocation, what, writes, line), runs in in_order
         ]
 
     def _note_poison(self, use: _Use, starts: Array, width: int) -> None:
@@ -137,12 +187,17 @@ class CheckedMemory:
                 self._used[use].add(starts, width)
                 yield use, chosen, starts
 
+    def _is_inside(self, slot: int, addresses: Array, width: int) -> bool:
+        (allocation, base, _), (low, high) = self._command.pointers[slot], self._spans[slot]
+        start = allocation.address + base
+        return bool(addresses.min() >= start + low and addresses.max() <= start + high - width)
+
     def _within_argument(
         self, slot: int, addresses: Array, width: int, writes: bool, line: str
     ) -> Sequence[tuple[Allocation, Array | slice]]:
         (allocation, base, room), (low, high) = self._command.pointers[slot], self._spans[slot]
         start = allocation.address + base
-        if addresses.min() >= start + low and addresses.max() + width <= start + high:
+        if self._is_inside(slot, addresses, width):
             return [(allocation, slice(None))]
         in_storage = (addresses >= start) & (addresses + width <= start + room)
         is_own = bool(in_storage.all())  # a kernel may mean to reach the rest of a sliced tensor
@@ -150,7 +205,7 @@ class CheckedMemory:
         first = (int(addresses[outside][0]) - start - low) // width
         problem = (
             f"{_VERBS[writes]} {self._names[slot]} at offset {first:,}, outside its {(high - low) // width:,} elements"
-            f"{' but inside its storage' * is_own} ({int(outside.sum()):,} of this block's addresses are)"
+            f"{' but inside its storage' * is_own} (bad addresses: {int(outside.sum()):,})"
         )
         is_near = addresses.min() >= start - _NEAR_BYTES and addresses.max() < start + room + _NEAR_BYTES
         self.report("out-of-bounds", problem, _MASK_IT, line, at_most_warn=is_own or (is_near and not writes))

@@ -1,7 +1,8 @@
 """Triton's interpreter, with true bfloat16 and float8, and with loads and stores in simulated memory."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
 from typing import Any
 
@@ -38,6 +39,12 @@ def tagged(slot: int, address: int) -> int:
     return address | slot + 1 << _SLOT_SHIFT
 
 
+def untagged(pointers: Array) -> tuple[int, Array]:
+    """The first pointer's slot, and the addresses. One from another slot comes out far from any tensor."""
+    tag = int(pointers[0]) + _HALF_RANGE >> _SLOT_SHIFT
+    return tag - 1, pointers - (tag << _SLOT_SHIFT)
+
+
 def kernel_line() -> str:
     """The innermost running line of a kernel that is not Triton's own."""
     frame: FrameType | None = sys._getframe(1)
@@ -69,12 +76,30 @@ class AscendBuilder(InterpreterBuilder):  # type: ignore[misc]
     def iterations(self, start: int, end: int, step: int) -> Iterable[int]:
         return range(start, end, step) if step or start < end else ()
 
+    def counters(self, bounds: Sequence[Any], dtype: Any) -> Iterator[Any]:
+        """A loop's counter in each round, from its start, end and step."""
+        for count in self.iterations(*(int(x.data.item()) for x in bounds)):
+            yield handle_of(count, dtype)
+
+    def free_rounds(self, bounds: Sequence[Any], dtype: Any) -> Iterator[tuple[AbstractContextManager[None], Any]]:
+        """For a loop that carries no variable from round to round. Each round runs in the context given."""
+        return ((nullcontext(), counter) for counter in self.counters(bounds, dtype))
+
     def may_go_on(self) -> bool:
         """Asked before each round of a `while` loop."""
         return True
 
     def compute(self, formula: Callable[..., Any], dtype: Any, *operands: Any) -> Any:
+        """Element by element."""
         return handle_of(formula(*map(numbers, operands)), dtype)
+
+    def compute_blocks(self, formula: Callable[..., Any], dtype: Any, *operands: Any) -> Any:
+        """The formula's arrays have an added first axis, along which the blocks of several programs may lie."""
+        return handle_of(formula(*(numbers(x)[None] for x in operands))[0], dtype)
+
+    def rearranged(self, formula: Callable[..., Array], dtype: Any, *operands: Any) -> Any:
+        """As `compute_blocks`, for a formula that only moves bits. Its operands have one shape."""
+        return TensorHandle(np.atleast_1d(formula(*(x.data[None] for x in operands))[0]), dtype)
 
     def require_dtype(self, dtype: Any) -> None:
         if not self._has_all_floats and (dtype.is_fp64() or dtype.is_fp8()):
@@ -133,7 +158,11 @@ class AscendBuilder(InterpreterBuilder):  # type: ignore[misc]
 
     def create_dot(self, a: Any, b: Any, total: Any, *_: object) -> Any:
         wide = F64 if total.dtype.scalar.is_int() or total.dtype.scalar.is_fp64() else F32  # exact for int8
-        return self.compute(lambda x, y, z: x.astype(wide) @ y.astype(wide) + z, total.dtype.scalar, a, b, total)
+
+        def product(x: Array, y: Array, z: Array) -> Any:
+            return x.astype(wide, order="C") @ y.astype(wide, order="C") + z
+
+        return self.compute_blocks(product, total.dtype.scalar, a, b, total)
 
     def create_gather(self, source: Any, indices: Any, axis: int) -> Any:
         size = source.data.shape[axis]
@@ -163,6 +192,24 @@ class AscendBuilder(InterpreterBuilder):  # type: ignore[misc]
 
     def create_barrier(self, *_: object) -> None:
         """A program's statements run in order anyway."""
+
+    # Shapes
+
+    def create_reshape(self, arg: Any, shape: Sequence[int], *_: object) -> Any:
+        return self.rearranged(lambda x: x.reshape(-1, *shape), arg.dtype.scalar, arg)
+
+    def create_expand_dims(self, arg: Any, axis: int) -> Any:
+        return self.rearranged(lambda x: x[(slice(None),) * (axis + 1) + (None,)], arg.dtype.scalar, arg)
+
+    def create_trans(self, arg: Any, order: Sequence[int]) -> Any:
+        return self.rearranged(lambda x: x.transpose(0, *(axis + 1 for axis in order)), arg.dtype.scalar, arg)
+
+    def create_join(self, lhs: Any, rhs: Any) -> Any:
+        return self.rearranged(lambda *pair: np.stack(pair, axis=-1), lhs.dtype.scalar, lhs, rhs)
+
+    def create_split(self, pairs: Any) -> tuple[Any, Any]:
+        dtype = pairs.dtype.scalar
+        return self.rearranged(lambda x: x[..., 0], dtype, pairs), self.rearranged(lambda x: x[..., 1], dtype, pairs)
 
     # Casts
 
@@ -197,10 +244,11 @@ class AscendBuilder(InterpreterBuilder):  # type: ignore[misc]
         return self._update(pointers, self._active(pointers, mask), _ATOMICS[operation.name], value)
 
     def create_atomic_cas(self, pointers: Any, expected: Any, value: Any, *_: object) -> Any:
+        def exchange(old: Array, wanted: Array, new: Array) -> Array:
+            return np.where(old == wanted, new, old)
+
         active = self._active(pointers, True)
-        return self._update(
-            pointers, active, lambda old, wanted, new: np.where(old == wanted, new, old), expected, value
-        )
+        return self._update(pointers, active, exchange, expected, value)
 
     def _update(self, pointers: Any, active: Array, formula: Callable[..., Array], *operands: Any) -> Any:
         """Returns the old values. Elements with one address take turns."""

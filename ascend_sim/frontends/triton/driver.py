@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from triton.backends.compiler import GPUTarget
 
 from ascend_sim.core.errors import NotModelledError
-from ascend_sim.core.soc import Soc
+from ascend_sim.core.soc import DEFAULT_SOC, Soc
 
 #: While the autotuner tries a config, launches add their milliseconds here, and queue nothing.
 quotes: contextvars.ContextVar[list[float] | None] = contextvars.ContextVar("quotes", default=None)
@@ -25,7 +25,7 @@ def current_soc() -> Soc:
     """It opens no device, so the program can still choose one."""
     _torch()
     from ascend_sim.frontends.torch.session import session
-    from ascend_sim.opening import DEFAULT_SOC, current_choice
+    from ascend_sim.opening import current_choice
 
     return (current_choice().soc or DEFAULT_SOC) if session.opened is None else session.opened.soc
 

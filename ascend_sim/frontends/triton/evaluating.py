@@ -2,18 +2,22 @@
 
 import functools
 import inspect
+import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import triton.language as tl
 from triton.runtime.jit import JITFunction
 
 from ascend_sim.frontends.triton import extensions, libdevice
+from ascend_sim.frontends.triton.block_pointers import BlockPointer
 from ascend_sim.frontends.triton.builder import AscendBuilder
-from ascend_sim.frontends.triton.language import REPLACEMENTS, AscendSemantic, BlockPointer
+from ascend_sim.frontends.triton.language import REPLACEMENTS, AscendSemantic
 from ascend_sim.frontends.triton.rewriting import rewritten
-from ascend_sim.frontends.triton.values import integer, plain
+from ascend_sim.frontends.triton.values import integer, integer_scalar, plain, shape_of
 
 #: By the name of the syntax node: the name of Python's special method.
 _BINARY = {
@@ -51,6 +55,16 @@ _BLOCK_POINTER_METHODS = "advance", "load", "store"
 @functools.cache
 def _takes_generator(builtin: Any) -> bool:
     return "_generator" in inspect.signature(builtin).parameters
+
+
+@dataclass(frozen=True)
+class _Range:
+    builder: AscendBuilder
+    bounds: list[Any]
+    dtype: Any
+
+    def __iter__(self) -> Iterator[Any]:
+        return (tl.tensor(counter, self.dtype) for counter in self.builder.counters(self.bounds, self.dtype))
 
 
 class Evaluator:
@@ -164,7 +178,7 @@ class Evaluator:
     def truth(self, condition: Any) -> bool:
         if not isinstance(condition, tl.tensor):
             return bool(plain(condition))
-        if condition.handle.data.size != 1:
+        if math.prod(shape_of(condition)) != 1:
             raise ValueError(f"a condition must be a scalar, not {condition.type}; use tl.where for a block")
         return bool(self.semantic.cast(condition, tl.int1).handle.data.item())
 
@@ -174,13 +188,17 @@ class Evaluator:
     def device_assert(self, condition: Any, message: str) -> None:
         tl.device_assert(condition, message, _semantic=self.semantic)
 
-    def _range(self, arg1: Any, arg2: Any = None, step: Any = None, *_: object, **__: object) -> Iterator[Any]:
+    def free_rounds(self, rounds: Iterable[Any]) -> Iterator[tuple[AbstractContextManager[None], Any]]:
+        if not isinstance(rounds, _Range):
+            return ((nullcontext(), item) for item in rounds)
+        free = self.builder.free_rounds(rounds.bounds, rounds.dtype)
+        return ((context, tl.tensor(counter, rounds.dtype)) for context, counter in free)
+
+    def _range(self, arg1: Any, arg2: Any = None, step: Any = None, *_: object, **__: object) -> _Range:
         given = (0, arg1, step) if plain(arg2) is None else (arg1, arg2, step)
         bounds = [self.semantic.to_tensor(1 if plain(x) is None else x) for x in given]
-        start, end, stride = map(integer, bounds)
-        dtype = functools.reduce(self.semantic.integer_promote_impl, [x.dtype for x in bounds])
-        for count in self.builder.iterations(start, end, stride):
-            yield self.semantic.scalar_constant(count, dtype)
+        dtype = functools.reduce(self.semantic.integer_promote_impl, [x.dtype for x in map(integer_scalar, bounds)])
+        return _Range(self.builder, [self.builder.create_reshape(x.handle, [1]) for x in bounds], dtype)
 
     def _static_range(self, arg1: Any, arg2: Any = None, step: Any = None) -> range:
         start, end = (0, arg1) if plain(arg2) is None else (arg1, arg2)

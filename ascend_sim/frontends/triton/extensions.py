@@ -21,11 +21,17 @@ _ENUMERATIONS = (
     "CORE FixpipeDMAMode FixpipeDualDstMode FixpipePreQuantMode FixpipePreReluMode MODE PIPE SYNC_IN_VF "
     "ascend_address_space"
 )
+_block_types: dict[tuple[str, tuple[int, ...]], Any] = {}
 
 
 def block_of_shape(handle: Any, shape: Sequence[int]) -> Any:
     """With no axes, a scalar."""
-    return tl.tensor(handle, tl.block_type(handle.dtype, list(shape)) if shape else handle.dtype)
+    if not shape:
+        return tl.tensor(handle, handle.dtype)
+    key = handle.dtype.name, tuple(shape)
+    if key not in _block_types:
+        _block_types[key] = tl.block_type(handle.dtype, list(shape))
+    return tl.tensor(handle, _block_types[key])
 
 
 def not_modelled(name: str) -> Any:
@@ -36,11 +42,11 @@ def not_modelled(name: str) -> Any:
 
 
 def _window(block: Any, offsets: Any, sizes: Any, strides: Any, semantic: Any, *, writes: bool = False) -> Any:
-    """The index of a slice, and which of its elements lie in the block."""
+    """The index of a slice in an array of blocks, and which of its elements lie in the block."""
     shape = shape_of(block)
     if not len(shape) == len(offsets) == len(sizes) == len(strides):
         raise ValueError(f"a slice of {block.type} needs {len(shape)} offsets, sizes and strides")
-    axes, inside = [], []
+    axes, inside, ranges = [], [], []
     for limit, *given in zip(shape, offsets, sizes, strides, strict=True):
         offset, size, stride = map(integer, given)
         if size < 1 or stride < 0:
@@ -49,16 +55,20 @@ def _window(block: Any, offsets: Any, sizes: Any, strides: Any, semantic: Any, *
         if offset < 0 or index[-1] >= limit:
             problem = f"takes elements {offset} to {index[-1]} of an axis of {limit} in a block of shape {shape}"
             semantic.builder.bad_index(problem, writes=writes)
+        elif stride:
+            ranges.append(slice(offset, offset + stride * size, stride))
         inside.append((index >= 0) & (index < limit))
         axes.append(index.clip(0, limit - 1))
-    return np.ix_(*axes), functools.reduce(np.logical_and.outer, inside)
+    if len(ranges) == len(shape):
+        return (slice(None), *ranges), np.True_
+    return (slice(None), *np.ix_(*axes)), functools.reduce(np.logical_and.outer, inside)
 
 
 @builtin
 def extract_slice(ful: Any, offsets: Any, sizes: Any, strides: Any, _semantic: Any) -> Any:
     window, inside = _window(ful, offsets, sizes, strides, _semantic)
-    part = _semantic.builder.compute(lambda values: poisoned(values[window], inside), ful.dtype, ful.handle)
-    return block_of_shape(part, part.data.shape)
+    part = _semantic.builder.compute_blocks(lambda values: poisoned(values[window], inside), ful.dtype, ful.handle)
+    return block_of_shape(part, list(map(integer, sizes)))
 
 
 @builtin
@@ -68,25 +78,28 @@ def insert_slice(ful: Any, sub: Any, offsets: Any, sizes: Any, strides: Any, _se
         raise ValueError(f"{sub.type} does not fit a slice of sizes {list(map(integer, sizes))} in {ful.type}")
 
     def insert(whole: Any, part: Any) -> Any:
-        whole = whole.copy()
+        whole = np.broadcast_to(whole, (max(len(whole), len(part)), *whole.shape[1:])).copy()
         whole[window] = part
         return whole
 
-    return tl.tensor(_semantic.builder.compute(insert, ful.dtype, ful.handle, sub.handle), ful.type)
+    return tl.tensor(_semantic.builder.compute_blocks(insert, ful.dtype, ful.handle, sub.handle), ful.type)
 
 
 @builtin
 def get_element(src: Any, indice: Any, _semantic: Any) -> Any:
     ones = [1] * len(indice)
     window, inside = _window(src, indice, ones, ones, _semantic)
-    element = _semantic.builder.compute(lambda values: poisoned(values[window], inside).ravel(), src.dtype, src.handle)
-    return tl.tensor(element, src.dtype)
+
+    def element(values: Any) -> Any:
+        return poisoned(values[window], inside).ravel()
+
+    return tl.tensor(_semantic.builder.compute_blocks(element, src.dtype, src.handle), src.dtype)
 
 
 @builtin
 def flip(ptr: Any, dim: Any = -1, _semantic: Any = None) -> Any:
-    axis = -1 if plain(dim) is None else plain(dim)
-    return tl.tensor(_semantic.builder.compute(lambda values: np.flip(values, axis), ptr.dtype, ptr.handle), ptr.type)
+    axis = range(-len(ptr.shape), 0)[-1 if plain(dim) is None else plain(dim)]
+    return tl.tensor(_semantic.builder.compute_blocks(lambda x: np.flip(x, axis), ptr.dtype, ptr.handle), ptr.type)
 
 
 @builtin
@@ -94,7 +107,9 @@ def sort(ptr: Any, dim: Any = -1, descending: Any = False, _semantic: Any = None
     if plain(dim) not in (None, -1, len(ptr.shape) - 1):
         raise ValueError(f"only the last axis can be sorted, not axis {plain(dim)} of {ptr.type}")
     step = -1 if plain(descending) else 1
-    return tl.tensor(_semantic.builder.compute(lambda x: np.sort(x)[..., ::step], ptr.dtype, ptr.handle), ptr.type)
+    return tl.tensor(
+        _semantic.builder.compute_blocks(lambda x: np.sort(x)[..., ::step], ptr.dtype, ptr.handle), ptr.type
+    )
 
 
 @builtin

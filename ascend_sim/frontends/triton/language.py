@@ -2,8 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,14 +11,16 @@ import triton.language as tl
 from triton._C.libtriton import ir
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.language.semantic import TritonSemantic
-from triton.runtime.interpreter import ReduceOps, ScanOps, TensorHandle
+from triton.runtime.interpreter import ReduceOps, ScanOps
 
-from ascend_sim.core.dtypes import F16, F32, I64, U64, Array
+from ascend_sim.core.dtypes import F16, F32, Array
 from ascend_sim.core.rounding import to_hf32
 from ascend_sim.frontends.triton import extensions
+from ascend_sim.frontends.triton.block_pointers import BlockPointer, advance, make_block_ptr
 from ascend_sim.frontends.triton.builder import kernel_line
 from ascend_sim.frontends.triton.extensions import block_of_shape, builtin
-from ascend_sim.frontends.triton.values import integer, numpy_dtype, plain, shape_of
+from ascend_sim.frontends.triton.lanes import shape_of_handle
+from ascend_sim.frontends.triton.values import plain, shape_of
 
 #: By whether the cores are register-based.
 _HF32_MANTISSA_BITS = {False: 11, True: 10}
@@ -46,6 +47,18 @@ class AscendSemantic(TritonSemantic):  # type: ignore[misc]
             return super().arange(start, end)  # which says what is wrong
         block_type = tl.block_type(tl.int32, [end - start])
         return tl.tensor(self.builder.create_make_range(block_type, start, end), block_type)
+
+    def broadcast_impl_value(self, left: Any, right: Any) -> tuple[Any, Any]:
+        """Upstream's builds a type for each step, which takes a third of a kernel's time."""
+        shapes = [shape_of_handle(x.handle) if x.type.is_block() else () for x in (left, right)]
+        if shapes[0] == shapes[1]:
+            return left, right
+        shape = np.broadcast_shapes(*shapes)
+        left, right = (
+            x if own == shape else block_of_shape(self.builder.create_broadcast(x.handle, shape), shape)
+            for x, own in zip((left, right), shapes, strict=True)
+        )
+        return left, right
 
     def logical_and(self, left: Any, right: Any) -> Any:
         return self.and_(self.cast(left, tl.int1), self.cast(right, tl.int1))
@@ -87,59 +100,6 @@ def _to_ir(dtype: Any, builder: Any, compiled: Callable[[Any, Any], Any] = tl.dt
 tl.dtype.to_ir = _to_ir
 
 
-@dataclass(frozen=True)
-class BlockPointer:
-    """Upstream has dropped these."""
-
-    base: Any
-    shape: Sequence[int]
-    strides: Sequence[int]
-    offsets: Sequence[int]
-    block_shape: Sequence[int]
-
-    @property
-    def dtype(self) -> Any:
-        return self.base.dtype
-
-    type = dtype
-
-    def elements(self, checked_axes: Any) -> tuple[Any, Any]:
-        """A block of pointers, and its mask."""
-        checked_axes = plain(checked_axes)
-        checked = [checked_axes] if isinstance(checked_axes, int) else list(map(plain, checked_axes or ()))
-        distance, inside = np.zeros(self.block_shape, I64), np.ones(self.block_shape, bool)
-        for axis, steps in enumerate(np.indices(self.block_shape, I64, sparse=True)):
-            index = steps + self.offsets[axis]
-            distance += index * self.strides[axis]
-            if axis in checked:
-                inside &= (index >= 0) & (index < self.shape[axis])
-        addresses = self.base.handle.data + (distance * numpy_dtype(self.dtype.element_ty).itemsize).view(U64)
-        handles = TensorHandle(addresses, self.dtype), TensorHandle(inside, tl.int1)
-        return block_of_shape(handles[0], self.block_shape), block_of_shape(handles[1], self.block_shape)
-
-
-def _integers(values: Any) -> list[int]:
-    values = plain(values)
-    return list(map(integer, values if isinstance(values, list | tuple | tl.tuple) else [values]))
-
-
-@builtin
-def make_block_ptr(
-    base: Any, shape: Any, strides: Any, offsets: Any, block_shape: Any, order: Any, _semantic: Any
-) -> Any:
-    if not base.type.is_ptr():
-        raise ValueError(f"the base of a block pointer is one pointer, not {base.type}")
-    axes = [_integers(each) for each in (shape, strides, offsets, block_shape)]
-    if any(len(each) != len(axes[0]) for each in axes) or sorted(_integers(order)) != list(range(len(axes[0]))):
-        raise ValueError("shape, strides, offsets, block_shape and order each need one entry for each axis")
-    return BlockPointer(base, *axes)
-
-
-@builtin
-def advance(base: BlockPointer, offsets: Any, _semantic: Any) -> BlockPointer:
-    return replace(base, offsets=[old + step for old, step in zip(base.offsets, _integers(offsets), strict=True)])
-
-
 @builtin
 def load(
     pointer: Any,
@@ -156,7 +116,7 @@ def load(
     if isinstance(pointer, BlockPointer):
         if plain(mask) is not None or plain(other) is not None:
             raise ValueError("a load through a block pointer takes boundary_check, and no mask or other")
-        pointer, mask = pointer.elements(boundary_check)
+        pointer, mask = pointer.elements(boundary_check, _semantic.builder)
         other = float("nan") if plain(padding_option) == "nan" else None
     return tl.load(pointer, mask, other, _semantic=_semantic)
 
@@ -174,7 +134,7 @@ def store(
     if isinstance(pointer, BlockPointer):
         if plain(mask) is not None:
             raise ValueError("a store through a block pointer takes boundary_check, and no mask")
-        pointer, mask = pointer.elements(boundary_check)
+        pointer, mask = pointer.elements(boundary_check, _semantic.builder)
     tl.store(pointer, value, mask, _semantic=_semantic)
 
 
@@ -214,7 +174,8 @@ def _as_upstream_calls_it(combine: Any, evaluator: Any) -> Any:
 
 
 def _in_float32(values: Array) -> Array:
-    return values.astype(F32) if values.dtype == F16 else values
+    """The order of a sum follows the layout, so that is fixed too."""
+    return np.ascontiguousarray(values, F32 if values.dtype == F16 else None)
 
 
 @builtin
@@ -230,9 +191,10 @@ def reduce(
 
     def fold(function: Any, dtype: Any) -> Any:
         def formula(values: Array) -> Any:
-            return function(_in_float32(values), axis=axis, keepdims=keeps)
+            blocks = _in_float32(values.reshape(len(values), -1) if axis is None else values)
+            return function(blocks, axis=1 + (axis or 0)).reshape(len(values), *shape)
 
-        return block_of_shape(_semantic.builder.compute(formula, dtype, first.handle), shape)
+        return block_of_shape(_semantic.builder.compute_blocks(formula, dtype, first.handle), shape)
 
     if ufunc := _known(_FOLDS, combine_fn):
         return fold(ufunc.reduce, first.dtype)
@@ -258,11 +220,11 @@ def associative_scan(
         combine = _as_upstream_calls_it(combine_fn, _generator)
         return ScanOps(axis, combine, backwards).apply(input if input is first else tuple(input))
 
-    def formula(values: Array) -> Array:
-        flipped = (axis,) * backwards
-        return np.flip(ufunc.accumulate(np.flip(_in_float32(values), flipped), axis), flipped)
+    def formula(values: Array) -> Any:
+        flipped = (axis + 1,) * backwards
+        return np.flip(ufunc.accumulate(np.flip(_in_float32(values), flipped), axis + 1), flipped)
 
-    return tl.tensor(_semantic.builder.compute(formula, first.dtype, first.handle), first.type)
+    return tl.tensor(_semantic.builder.compute_blocks(formula, first.dtype, first.handle), first.type)
 
 
 @builtin

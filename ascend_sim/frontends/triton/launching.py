@@ -3,34 +3,25 @@
 import functools
 import math
 import os
-import traceback
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 import triton.language as tl
-from triton.compiler.errors import CompilationError
-from triton.runtime.interpreter import TensorHandle
 from triton.runtime.jit import TensorWrapper, mangle_type
 
 from ascend_sim.core.descriptors import TensorSpec
-from ascend_sim.core.dtypes import U64, dtype_name
+from ascend_sim.core.dtypes import dtype_name
 from ascend_sim.core.errors import AclError, NotModelledError, Status
-from ascend_sim.core.soc import Soc
 from ascend_sim.frontends.torch.blame import blamed
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import as_simulated, current_npu
 from ascend_sim.frontends.triton import driver
-from ascend_sim.frontends.triton.builder import AscendBuilder, handle_of, tagged
-from ascend_sim.frontends.triton.evaluating import Evaluator
+from ascend_sim.frontends.triton.invoking import Invocation, RuntimeArgument, survey_of
 from ascend_sim.frontends.triton.options import LAUNCH_OPTIONS
-from ascend_sim.frontends.triton.rewriting import USERS_CODE, rewritten
-from ascend_sim.frontends.triton.surveying import Survey, Surveyor
+from ascend_sim.frontends.triton.surveying import Survey
 from ascend_sim.frontends.triton.values import plain
-from ascend_sim.runtime.commands import InterpretedLaunch, KernelMemory
+from ascend_sim.runtime.commands import InterpretedLaunch
 from ascend_sim.runtime.internals import pointer_of, state_of, stream_state
 from ascend_sim.runtime.interrupts import atomic
 from ascend_sim.runtime.records import HostCall, Pointer
@@ -39,65 +30,6 @@ from ascend_sim.timing import CostModel
 
 MOST_PROGRAMS = 65_535
 _warned: dict[Any, Any] = {}
-
-
-@dataclass(frozen=True)
-class _Scalar:
-    """A number or a pointer that the kernel gets at run time."""
-
-    type: str  #: as Triton writes it in a signature
-    value: int | float
-
-
-@dataclass(frozen=True)
-class _Invocation:
-    """A launch, apart from where its tensors lie. Each pointer's value is its slot."""
-
-    kernel: Any  #: the function under `@jit`
-    arguments: tuple[Any, ...]
-    grid: tuple[int, int, int]
-    soc: Soc
-    slots: int
-    #: 1, 1.0 and True are equal to Python.
-    types: tuple[type, ...]
-
-    def run(self, builder: AscendBuilder, addresses: list[int], programs: Iterable[int]) -> None:
-        def given(value: Any) -> Any:
-            if not isinstance(value, _Scalar):
-                return tuple(map(given, value)) if type(value) is tuple else value
-            dtype = tl.str_to_ty(value.type, None)
-            if dtype.is_ptr():
-                slot = int(value.value)
-                return tl.tensor(TensorHandle(np.array([tagged(slot, addresses[slot])], U64), dtype), dtype)
-            return tl.tensor(handle_of(value.value, dtype), dtype)
-
-        builder.set_grid_dim(*self.grid)
-        function, arguments = rewritten(self.kernel)(Evaluator(builder)), given(self.arguments)
-        try:
-            with np.errstate(all="ignore"):
-                for program in programs:
-                    builder.set_grid_idx(*map(int, np.unravel_index(program, self.grid, order="F")))
-                    function(*arguments)
-        except (AclError, CompilationError, MemoryError, Warning):
-            raise
-        except NotModelledError as limit:
-            raise NotModelledError(f"{limit} (at {_line_of(limit)})") from None
-        except Exception as error:
-            raise CompilationError(None, None, f"{_line_of(error)}: {type(error).__name__}: {error}") from error
-
-
-def _line_of(error: Exception) -> str:
-    lines = [
-        (frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__) if id(frame.f_code) in USERS_CODE
-    ]
-    return f"{lines[-1][0].co_filename}:{lines[-1][1]}" if lines else "the kernel's start"
-
-
-@functools.lru_cache(maxsize=4096)
-def _survey(invocation: _Invocation) -> Survey:
-    surveyor, programs = Surveyor(invocation.soc, invocation.slots), math.prod(invocation.grid)
-    invocation.run(surveyor, [0] * invocation.slots, surveyor.iterations(0, programs, 1))
-    return surveyor.survey(programs)
 
 
 class _Binder:
@@ -117,14 +49,14 @@ class _Binder:
             return self._pointer(parameter.name, value)
         if isinstance(value, int | float):
             inferred = "i32" if value == 1 and type(value) is int else mangle_type(value)
-            return _Scalar(parameter.annotation_type or inferred, value)
+            return RuntimeArgument(parameter.annotation_type or inferred, value)
         if value is None or isinstance(value, str | tl.dtype) or hasattr(value, "cache_key"):
             return value
         if hasattr(value, "block_shape"):
             raise NotModelledError("a tensor descriptor from the host is not modelled; make it in the kernel")
         raise TypeError(f"a kernel takes tensors, numbers and None, and {parameter.name} is {type(value).__name__}")
 
-    def _pointer(self, name: str, value: Any) -> _Scalar:
+    def _pointer(self, name: str, value: Any) -> RuntimeArgument:
         tensor = value if isinstance(value, torch.Tensor) else value.base
         if tensor.device != current_npu():
             raise ValueError(
@@ -134,7 +66,7 @@ class _Binder:
         self.pointers.append(pointer_of(simulated.buffer))
         self.tensors.append((name, simulated.spec))
         self.addresses.append(simulated.buffer.address + int(tensor.storage_offset()) * tensor.element_size())
-        return _Scalar(mangle_type(value), len(self.pointers) - 1)
+        return RuntimeArgument(mangle_type(value), len(self.pointers) - 1)
 
 
 def _grid_of(grid: Any, arguments: dict[str, Any]) -> tuple[int, int, int]:
@@ -170,7 +102,7 @@ def launch(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -
         if not driver.has_triton_ascend(soc):
             raise NotModelledError(f"Triton kernels are not modelled on {soc}; triton-ascend is for Atlas A2 and later")
         arguments = tuple(binder.take(x, bound.arguments[x.name]) for x in kernel.params)
-        invocation = _Invocation(kernel.fn, arguments, sizes, soc, len(binder.pointers), tuple(map(type, arguments)))
+        invocation = Invocation(kernel.fn, arguments, sizes, soc, len(binder.pointers), tuple(map(type, arguments)))
         if (quotes := driver.quotes.get()) is not None:
             quotes.append(_milliseconds(invocation))
             return
@@ -181,16 +113,16 @@ def launch(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -
             raise blamed(refusal, kernel.__name__, None).with_traceback(None) from None
 
 
-def _milliseconds(invocation: _Invocation) -> float:
+def _milliseconds(invocation: Invocation) -> float:
     """The autotuner of a card drops a config that does not compile."""
-    survey = _survey(invocation)
+    survey = survey_of(invocation)
     if survey.ub_bytes > invocation.soc.ub_bytes or _is_over_the_limit(invocation.grid):
         return math.inf
     return CostModel(invocation.soc).estimate(survey.work).duration_ns / 1e6
 
 
 @atomic
-def _submit(state: DeviceState, invocation: _Invocation, binder: _Binder, debug: bool) -> None:
+def _submit(state: DeviceState, invocation: Invocation, binder: _Binder, debug: bool) -> None:
     call, programs, soc = state.begin(invocation.kernel.__name__), math.prod(invocation.grid), invocation.soc
     try:
         if _is_over_the_limit(invocation.grid):
@@ -201,7 +133,7 @@ def _submit(state: DeviceState, invocation: _Invocation, binder: _Binder, debug:
                 "or set TRITON_ALL_BLOCKS_PARALLEL=1"
             )
             raise AclError(Status.RT_PARAM_INVALID, reason, soc=soc.name)
-        survey = _survey(invocation)
+        survey = survey_of(invocation)
     except AclError as refusal:
         refusal.operator = call.name
         state.refuse(refusal, call)
@@ -210,9 +142,7 @@ def _submit(state: DeviceState, invocation: _Invocation, binder: _Binder, debug:
         return
     _warn_of(survey, state, call)
 
-    def run(memory: KernelMemory) -> None:
-        invocation.run(AscendBuilder(soc, memory, invocation.slots, debug), binder.addresses, range(programs))
-
+    run = functools.partial(invocation.run, addresses=binder.addresses, debug=debug)
     state.memory.collect()
     stream = stream_state(session.device.current_stream)
     command = InterpretedLaunch(

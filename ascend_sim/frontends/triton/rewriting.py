@@ -7,13 +7,13 @@ import ast
 import functools
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
 #: The rewritten functions that are not Triton's own, by id, since code is slow to hash.
 USERS_CODE: dict[int, CodeType] = {}
-_EVALUATOR = "_evaluator_"
+_EVALUATOR, _ROUND = "_evaluator_", "_round_"
 
 
 def _ask(method: str, *arguments: ast.expr | str) -> ast.Call:
@@ -25,7 +25,37 @@ def _deferred(value: ast.expr) -> ast.Lambda:
     return ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
 
 
+def _assigned(node: ast.AST) -> set[str]:
+    return {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
+
+
+def _has_other_effects(node: ast.AST) -> bool:
+    is_item = isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store)
+    return is_item or isinstance(node, ast.Return | ast.Break | ast.Continue)
+
+
+def _free_loops(statements: list[ast.stmt], defined: set[str]) -> Iterator[ast.For]:
+    """Those that carry no variable. As in Triton, a loop carries what it assigns and what was defined before it."""
+    for statement in statements:
+        if isinstance(statement, ast.For) and "static_range" not in ast.unparse(statement.iter):
+            if defined.isdisjoint(_assigned(statement)) and not any(map(_has_other_effects, ast.walk(statement))):
+                yield statement
+            yield from _free_loops(statement.body, defined | _assigned(statement.target))
+        elif isinstance(statement, ast.If):
+            otherwise = set(defined)
+            yield from _free_loops(statement.body, defined)
+            yield from _free_loops(statement.orelse, otherwise)
+            defined |= otherwise
+        else:
+            if isinstance(statement, ast.While | ast.With):
+                yield from _free_loops(statement.body, set(defined))
+            defined |= _assigned(statement)
+
+
 class _Rewriter(ast.NodeTransformer):
+    def __init__(self, definition: ast.FunctionDef) -> None:
+        self._free = set(_free_loops(definition.body, {argument.arg for argument in definition.args.args}))
+
     def visit(self, node: ast.AST) -> Any:
         self.generic_visit(node)
         rewrite = getattr(self, f"_{type(node).__name__.lower()}", None)
@@ -79,6 +109,13 @@ class _Rewriter(ast.NodeTransformer):
 
     _ifexp = _if
 
+    def _for(self, node: ast.For) -> ast.AST:
+        if node in self._free:
+            node.target = ast.Tuple([ast.Name(_ROUND, ast.Store()), node.target], ast.Store())
+            node.iter = _ask("free_rounds", node.iter)
+            node.body = [ast.With([ast.withitem(ast.Name(_ROUND, ast.Load()))], node.body)]
+        return node
+
     def _while(self, node: ast.While) -> ast.AST:
         node.test = _ask("goes_on", node.test)
         return node
@@ -99,7 +136,7 @@ def rewritten(function: Any) -> Callable[[Any], Any]:
         argument.annotation = None
     free = function.__code__.co_freevars
     module: Any = ast.parse(f"def make({', '.join([_EVALUATOR, *free])}): return _kernel_")
-    module.body[0].body.insert(0, _Rewriter().visit(definition))
+    module.body[0].body.insert(0, _Rewriter(definition).visit(definition))
     namespace: dict[str, Any] = {}
     exec(
         compile(ast.fix_missing_locations(module), function.__code__.co_filename, "exec"),

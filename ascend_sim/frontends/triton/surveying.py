@@ -26,7 +26,7 @@ _UB_ALIGNMENT = 32
 _VIEWS = {"create_bitcast", "create_broadcast", "create_expand_dims", "create_reshape", "create_splat"}
 _LOADS = {"create_load", "create_masked_load", "create_descriptor_load"}
 _STORES = {"create_store", "create_masked_store", "create_descriptor_store"}
-_OPERATIONS = [name for name in dir(AscendBuilder) if name.startswith("create_") or name == "compute"]
+_OPERATIONS = [name for name in dir(AscendBuilder) if name.startswith(("create_", "compute"))]
 #: The vendor's pages for `load`, `store` and `cast` list these as unsupported, and those for arithmetic do not.
 _DOUBTFUL = U16, U32, U64
 
@@ -35,6 +35,7 @@ _DOUBTFUL = U16, U32, U64
 class Survey:
     work: Work
     outputs: frozenset[int]
+    largest_block: int  #: in elements
     ub_bytes: int
     ub_line: str  #: where the most is in use
     doubtful_dtypes: dict[DType, str]  #: each with the line that loads or stores it
@@ -84,6 +85,7 @@ class Surveyor(AscendBuilder):
         super().__init__(soc, self._tally, slots, debug=False)
         self._tiles: list[_Tile] = []
         self._step = self._while_rounds = 0
+        self._largest_block = 1
         self._is_nested = False
         self._cube_dtype = F32
         for name in _OPERATIONS:
@@ -114,6 +116,7 @@ class Surveyor(AscendBuilder):
             self._is_nested = False
         operands = [x for x in args if isinstance(x, TensorHandle)]
         made = [x for x in (result if isinstance(result, tuple) else [result]) if isinstance(x, TensorHandle)]
+        self._largest_block = max([self._largest_block, *(x.data.size for x in made)])
         self._record(name, operands, made)
         return result
 
@@ -161,4 +164,4 @@ class Surveyor(AscendBuilder):
             tasks=programs,
             engine=on_cube if amounts["cube"] else self.soc.vector_engine,
         )
-        return Survey(work, frozenset(self._tally.outputs), *peak, self._tally.doubtful)
+        return Survey(work, frozenset(self._tally.outputs), self._largest_block, *peak, self._tally.doubtful)

@@ -1,5 +1,6 @@
 """Between Triton's blocks and numpy's arrays. The interpreter keeps bfloat16 and float8 as their bits."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -56,9 +57,13 @@ def integer(value: Any) -> int:
     """Of a constant or a scalar."""
     if not isinstance(value, tl.tensor):
         return int(plain(value).__index__())
-    if not value.dtype.is_int() or value.handle.data.size != 1:
+    return int(integer_scalar(value).handle.data.item())
+
+
+def integer_scalar(value: Any) -> Any:
+    if not value.dtype.is_int() or math.prod(shape_of(value)) != 1:
         raise TypeError(f"an integer scalar is needed here, not {value.type}")
-    return int(value.handle.data.item())
+    return value
 
 
 def shape_of(block: Any) -> tuple[int, ...]:

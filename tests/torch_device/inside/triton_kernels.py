@@ -5,6 +5,8 @@ import math
 
 import pytest
 import torch
+import triton  # before `enable`; under `ascend-sim run` it comes after
+import triton.language as tl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,8 +15,6 @@ from ascend_sim import AclError, NotModelledError, SanitizerError, SanitizerWarn
 
 npu = ascend_sim.torch.enable("Ascend910B3")
 
-import triton  # noqa: E402
-import triton.language as tl  # noqa: E402
 import triton.language.extra.cann.extension as al  # noqa: E402
 from triton.language.extra import libdevice as upstreams_libdevice  # noqa: E402
 from triton.language.extra.cann import libdevice  # noqa: E402
