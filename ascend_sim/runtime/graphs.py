@@ -171,7 +171,8 @@ class Graph:
         memory = self._state.memory
         memory.collect()
         for allocation, command in self._borrowed.items():
-            if allocation not in memory.live and allocation.kind != "workspace":
+            is_held_by_front_end = allocation.kind == "pinned" and allocation.handle is not None
+            if not (allocation in memory.live or is_held_by_front_end or allocation.kind == "workspace"):
                 self._state.backend.reporter.report(
                     "use-after-free",
                     call,

@@ -49,7 +49,7 @@ def test_only_compat_names_what_is_private_to_torch():
         if (names := set(private_names_of_torch(source, members)))
     }
     assert {"torch._C", "op._schema", "torch.utils._pytree"} <= found.pop("compat.py")
-    assert found == {}
+    assert found.keys() == {"compat_distributed.py", "compat_tracing.py"}
 
 
 def test_no_imports_form_a_circle():

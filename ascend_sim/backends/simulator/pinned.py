@@ -54,6 +54,11 @@ class PinnedMemory:
         """Whether the host has yet to wait for a copy of it."""
         return not self._ordering.host_is_past(allocation.last_use)
 
+    def is_being_written(self, allocation: Allocation, start: int, nbytes: int) -> bool:
+        """Whether the host has yet to wait for a copy into these bytes."""
+        read, host = byte_run(0, nbytes, "", writes=False), self._ordering.host
+        return any(h.conflict(read, start, host.get(queue, 0)) for queue, h in allocation.handle.history.items())
+
     def touch(self, call: HostCall, allocation: Allocation, view: TensorSpec, what: str, writes: bool) -> None:
         """Checks a read or a write that the host does by itself."""
         self._effects.apply()
@@ -75,9 +80,8 @@ class PinnedMemory:
         source = copy.source
         if not isinstance(source, Pointer) or source.allocation not in self._shared:
             return
-        block, read = source.allocation.handle, byte_run(0, copy.nbytes, "its source", writes=False)
-        histories = block.history.items()
-        if histories and not any(h.conflict(read, source.start, self._ordering.host.get(q, 0)) for q, h in histories):
+        block = source.allocation.handle
+        if block.history and not self.is_being_written(source.allocation, source.start, copy.nbytes):
             data = block.run(source.start, copy.nbytes)
             watched = _Source(copy.call, stream, ticket, data, zlib.crc32(data))
             self._sources.setdefault(source.allocation, {})[source.start, copy.nbytes] = watched

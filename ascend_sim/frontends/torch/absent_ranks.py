@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlparse
 
 import torch.distributed
 
-from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch import compat_distributed
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.watching.job import Job
 
@@ -28,5 +28,5 @@ def apply(job: Job) -> None:
     def on_gloo_group() -> None:
         session.add_to_verdict("under --world, gloo takes no time, and its reductions leave their tensors as they are")
 
-    compat.replace_rendezvous(meet_nobody)
-    compat.replace_gloo(on_gloo_group)
+    compat_distributed.replace_rendezvous(meet_nobody)
+    compat_distributed.replace_gloo(on_gloo_group)

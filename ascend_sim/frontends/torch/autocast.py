@@ -99,6 +99,7 @@ def _banned(op: Overload, args: Any, kwargs: dict[str, Any]) -> Call:
     raise RuntimeError("binary_cross_entropy and BCELoss are unsafe to autocast; use the forms that take logits")
 
 
+@compat.untraced
 def _run(op: Overload, rule: Callable[[Overload, Any, dict[str, Any]], Call], /, *args: Any, **kwargs: Any) -> Any:
     with compat.excluding(_KEY):
         args, kwargs = rule(op, args, kwargs)

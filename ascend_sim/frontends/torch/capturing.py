@@ -35,6 +35,7 @@ class Capture(compat.DispatchMode):
 
     #: The one that has been started and not finished.
     running: "Capture | None" = None
+    supports_higher_order_operators = True
 
     def __init__(self, pool: PoolId) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -73,6 +74,9 @@ class Capture(compat.DispatchMode):
 
     def __torch_dispatch__(self, op: Overload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if compat.is_higher_order(op):
+            with self:
+                return compat.call_parts(op, *args, **kwargs)
         if _is_made_of_ours(op, args):
             with self:
                 return compat.call_kernel(op, "PrivateUse1", *args, **kwargs)

@@ -1,6 +1,6 @@
 """Every private name of PyTorch that the device rests on, and every difference between PyTorch's releases.
 
-No other module names one, so a new release of PyTorch is followed here alone.
+Only the `compat` modules name one, so a new release of PyTorch is followed there alone.
 """
 
 import contextlib
@@ -9,10 +9,9 @@ import functools
 import importlib
 import operator
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, ModuleType
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -22,6 +21,8 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 #: One overload of an operator, such as `torch.ops.aten.add.Tensor`.
 Overload: TypeAlias = Any
 Implementation: TypeAlias = Callable[..., Any]
+
+Function = TypeVar("Function", bound=Implementation)
 
 _C: Any = torch._C
 
@@ -49,39 +50,33 @@ def take_outside_device(name: str, module: ModuleType, guard: Any, hooks: Any, i
     _setup_privateuseone_for_python_backend(name, module, hook=hooks, device_guard=guard)
 
 
-# A world with absent ranks
-
-
-def replace_rendezvous(handler: Implementation) -> None:
-    handlers = importlib.import_module("torch.distributed.rendezvous")._rendezvous_handlers
-    handlers.update(dict.fromkeys(("env", "tcp", "file"), handler))
-
-
-def replace_gloo(on_creation: Callable[[], None]) -> None:
-    """By PyTorch's own back end that talks to nobody."""
-    c10d, fake = importlib.import_module("torch.distributed.distributed_c10d"), _C._distributed_c10d.FakeProcessGroup
-
-    class Maker(type):
-        def __call__(cls, store: Any, rank: int, size: int, **_: Any) -> Any:
-            on_creation()
-            return fake._create_internal(rank, size)
-
-        def __instancecheck__(cls, backend: Any) -> bool:
-            return isinstance(backend, fake)
-
-    fake._set_sequence_number_for_group = lambda backend: None
-    vars(c10d)["ProcessGroupGloo"] = Maker("ProcessGroupGloo", (), {})
-
-
 # The dispatcher
 
 
+_frames: Any = _C._dynamo.eval_frame
+_SKIP_WITH_CALLEES = _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP)
+
+
+def untraced(function: Function) -> Function:
+    """Between its graphs, `torch.compile` traces each frame that starts. It leaves out this one and its callees."""
+    _frames.set_code_exec_strategy(function.__code__, _SKIP_WITH_CALLEES)
+    return function
+
+
 class DispatchMode(_python_dispatch.TorchDispatchMode):
-    """Sees each operator below autograd."""
+    """Sees each operator below autograd, inside its `with` block."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()  # type: ignore[no-untyped-call]
+        untraced(cls.__torch_dispatch__)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or else the first operator would import the compiler
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or else a compiled function would run uncompiled
 
 
 def schema(op: Overload) -> Any:
@@ -124,6 +119,16 @@ def call_kernel(op: Overload, key: str, /, *args: Any, **kwargs: Any) -> Any:
     return op._op_dk(getattr(_C.DispatchKey, key), *args, **kwargs)
 
 
+def is_higher_order(op: Any) -> bool:
+    """An operator of traced graphs that calls others, such as the functional form of one that writes."""
+    return isinstance(op, torch._ops.HigherOrderOperator)
+
+
+def call_parts(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Runs a higher-order operator so that the active modes see the operators that it calls."""
+    return op.py_kernels[_C.DispatchKey.CompositeExplicitAutograd](*args, **kwargs)
+
+
 def _key_set(key: str) -> Any:
     return _C.DispatchKeySet(getattr(_C.DispatchKey, key))
 
@@ -147,12 +152,11 @@ def script_as(function: object, name: str) -> None:
 ignoring_subclasses: Callable[[], contextlib.AbstractContextManager[None]] = _C.DisableTorchFunctionSubclass
 
 
-class OperatorMode(_python_dispatch.TorchDispatchMode):
-    """Sees each operator inside its `with` block. PyTorch would import its compiler for any other such mode."""
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
+@contextlib.contextmanager
+def on_host_alone() -> Iterator[None]:
+    """For plain CPU tensors, wherever the program is: no mode of its own sees them."""
+    with _C._DisableTorchDispatch(), _C.DisableTorchFunction():
+        yield
 
 
 # Autograd
@@ -174,6 +178,15 @@ def wrap_backward(wrap: Callable[[Implementation], Implementation]) -> None:
     """Wraps the one call through which `backward` and `grad` reach the engine."""
     names = vars(torch.autograd)
     names["_engine_run_backward"] = wrap(names["_engine_run_backward"])
+
+
+def at_end_of_backward(callback: Callable[[], None]) -> None:
+    engine: Any = torch.autograd.Variable._execution_engine
+    engine.queue_callback(callback)
+
+
+def is_in_backward() -> bool:
+    return bool(_C._current_graph_task_id() != -1)
 
 
 # Tensors and storages
@@ -274,7 +287,7 @@ def prepare_printing(prepare: Callable[[Tensor], Tensor]) -> None:
     """A tensor's values are formatted from what `prepare` makes of it."""
     printing: Any = torch._tensor_str
     format_values = printing._tensor_str
-    printing._tensor_str = lambda self, indent: format_values(prepare(self), indent)
+    printing._tensor_str = untraced(lambda self, indent: format_values(prepare(self), indent))
 
 
 def add_native(*functions: Implementation) -> None:
@@ -308,7 +321,7 @@ def before_loader_workers_start(prepare: Callable[[], None]) -> None:
     iterator.__init__ = prepare_and_start
 
 
-# Training and compiling
+# Training
 
 check_and_unscale = torch._amp_foreach_non_finite_check_and_unscale_
 
@@ -343,142 +356,3 @@ def scales_itself(optimizer: object) -> bool:
 def set_foreach_devices(types: Callable[[], list[str]]) -> None:
     """Optimizers take their `foreach` path by default on these."""
     vars(sys.modules["torch.optim.optimizer"]).update(_get_foreach_kernels_supported_devices=types)
-
-
-def wrap_inductor(wrap: Callable[[Implementation], Implementation]) -> None:
-    """Wraps the method that hands a traced graph to `torch.compile`'s default back end."""
-    back_end: Any = torch._TorchCompileInductorWrapper
-    back_end.__call__ = wrap(back_end.__call__)
-
-
-@functools.cache
-def on_traced_import_failure(retry: Callable[[Implementation, str], bool]) -> None:
-    """`retry` gets the traced function whose import has failed, and the module. If it says so, tracing starts again."""
-    tracer: Any = importlib.import_module("torch._dynamo.symbolic_convert")
-    give_up = tracer.unimplemented
-
-    def unimplemented(*args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("gb_type") == "Import failure":
-            names = sys._getframe(1).f_locals
-            function = getattr(getattr(names["self"], "funcvar", None), "fn", None)
-            if function and retry(function, names["module_name"]):
-                names["self"].speculation_log.clear()  # the next attempt takes another path
-                raise tracer.exc.RestartAnalysis(restart_reason="an optional import failed")
-        return give_up(*args, **kwargs)
-
-    tracer.unimplemented = unimplemented
-
-
-def size_symbols(sizes: Sequence[Any]) -> list[torch.SymInt]:
-    """The symbols that the traced sizes among these are made of."""
-    nodes = [size.node for size in sizes if isinstance(size, torch.SymInt)]
-    homes = {symbol: node.shape_env for node in nodes for symbol in node.expr.free_symbols}
-    return [env.create_symintnode(symbol, hint=int(_examples(env)[symbol])) for symbol, env in homes.items()]
-
-
-def _examples(shape_env: Any) -> dict[Any, Any]:
-    return dict(getattr(shape_env, "backed_var_to_val", None) or shape_env.var_to_val)
-
-
-def size_with(size: Any, doubled: torch.SymInt | None = None) -> int:
-    """The value of a size in the example that is being traced, without fixing it to that."""
-    if not isinstance(size, torch.SymInt):
-        return int(size)
-    values = _examples(size.node.shape_env)
-    if doubled is not None and doubled.node.expr in values:
-        values[doubled.node.expr] *= 2
-    return int(size.node.expr.xreplace(values))
-
-
-# Distributed. A build of PyTorch may lack it, so nothing here is looked up before its use.
-
-
-def _c10d() -> Any:
-    return torch.distributed.distributed_c10d
-
-
-def default_process_group() -> Any:
-    return _c10d()._get_default_group()
-
-
-def default_store() -> Any:
-    return _c10d()._get_default_store()
-
-
-def process_group_named(name: str) -> Any:
-    return _c10d()._resolve_process_group(name)
-
-
-def idle_backend(rank: int, size: int) -> Any:
-    """A back end in C++ that opens no socket, and refuses every collective."""
-    kind = _C._distributed_c10d.FakeProcessGroup
-    options = kind.Options()
-    options.error_on_collective = True
-    return kind._create_internal(rank, size, options)
-
-
-def gloo_group(store: Any, rank: int, size: int, timeout: Any, *, loopback: bool) -> Any:
-    kind = _C._distributed_c10d.ProcessGroupGloo
-    if not loopback:
-        return kind(store, rank, size, timeout)
-    options = kind._Options()
-    for name, value in {"_devices": [kind.create_device("127.0.0.1")], "_timeout": timeout, "_threads": 1}.items():
-        setattr(options, name, value)
-    return kind(store, rank, size, options)
-
-
-@contextlib.contextmanager
-def on_host_alone() -> Iterator[None]:
-    """For plain CPU tensors, wherever the program is: no mode of its own sees them."""
-    with _C._DisableTorchDispatch(), _C.DisableTorchFunction():
-        yield
-
-
-def mend_new_process_groups(backend: str) -> None:
-    """PyTorch takes gloo for a group's default unless the outside back end alone is named, and binds gloo to "npu"."""
-    make = _c10d()._new_process_group_helper
-
-    @functools.wraps(make)
-    def make_mended(size: int, rank: int, ranks: Any, name: Any, *args: Any, **kwargs: Any) -> Any:
-        if name == "gloo" and (device := kwargs.get("device_id")) and device.type == "npu":
-            kwargs["device_id"] = None
-        group, store = make(size, rank, ranks, name, *args, **kwargs)
-        if store is not None and backend in _c10d().BackendConfig(name).get_device_backend_map().values():
-            group._set_default_backend(type(group).BackendType.CUSTOM)
-        return group, store
-
-    _c10d()._new_process_group_helper = make_mended
-
-
-def serve_process_groups(is_ours: Callable[[Any], bool], *methods: Callable[[Any], Any]) -> None:
-    """For "npu" in our groups, the methods give the back end, start a batch and end it."""
-    groups = _C._distributed_c10d.ProcessGroup
-
-    def either(ours: Callable[[Any], Any], theirs: Implementation) -> Implementation:
-        return lambda self, device: ours(self) if device.type == "npu" and is_ours(self) else theirs(self, device)
-
-    for name, method in zip(("_get_backend", "_start_coalescing", "_end_coalescing"), methods, strict=True):
-        setattr(groups, name, either(method, getattr(groups, name)))
-
-
-def reduce_op_number(op: Any) -> int:
-    """Of a ReduceOp, boxed or not."""
-    number = op.op
-    return int(number() if isinstance(op, torch.ScriptObject) else number)
-
-
-def premul_factor(op: Any) -> Any:
-    """A boxed ReduceOp hides it, so it comes from the options of the call that is under way."""
-    callers: Any = (frame.f_locals.get("opts") for frame, _ in traceback.walk_stack(sys._getframe()))
-    op = next((options.reduceOp for options in callers if hasattr(options, "reduceOp")), op)
-    state: Any = op.__getstate__() if isinstance(op, torch.distributed.ReduceOp) else None
-    return state and state[1]
-
-
-def at_end_of_backward(callback: Callable[[], None]) -> None:
-    engine: Any = torch.autograd.Variable._execution_engine
-    engine.queue_callback(callback)
-
-
-def is_in_backward() -> bool:
-    return bool(_C._current_graph_task_id() != -1)

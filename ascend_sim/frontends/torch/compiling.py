@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import torch
 
 from ascend_sim.core.errors import NotModelledError
-from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch import compat, compat_tracing
 from ascend_sim.frontends.torch.compat import Implementation
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.stand_in.graph_compiler import get_npu_backend
@@ -53,12 +53,12 @@ def _settle_import(function: Implementation, module: str) -> bool:
 
 
 def refuse_back_ends() -> None:
-    compat.wrap_inductor(_unless_on_npu)
+    compat_tracing.wrap_inductor(_unless_on_npu)
     torchs_compile = torch.compile
 
     @functools.wraps(torchs_compile)
     def compile(*args: Any, **kwargs: Any) -> Any:
-        compat.on_traced_import_failure(_settle_import)
+        compat_tracing.on_traced_import_failure(_settle_import)
         if kwargs.get("backend") in _VENDORS_BACK_ENDS:
             kwargs["backend"] = get_npu_backend()
         return torchs_compile(*args, **kwargs)

@@ -2,22 +2,20 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 
 from ascend_sim.core.errors import AclError, NotModelledError, SanitizerError
 from ascend_sim.frontends.torch import compat
 from ascend_sim.frontends.torch.blame import blamed
-from ascend_sim.frontends.torch.compat import Implementation, Overload
+from ascend_sim.frontends.torch.compat import Function, Implementation, Overload
 from ascend_sim.frontends.torch.error_codes import ErrCode, ops_error
 from ascend_sim.frontends.torch.meta_forms import meta_form
 from ascend_sim.frontends.torch.overlap import with_overlap_check
 from ascend_sim.frontends.torch.placement import devices_of, mixed_operands
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.vendor_kernels import OVERLAP_CHECKS
-
-Function = TypeVar("Function", bound=Implementation)
 
 _libraries: dict[str, torch.library.Library] = {}
 #: The operators that have a kernel for the device, as "aten::add.Tensor".
@@ -58,6 +56,7 @@ def _require_tensors(op: Overload, args: Any, kwargs: Any) -> None:
 
 
 def guarded(name: str, function: Implementation) -> Implementation:
+    @compat.untraced
     def kernel(*args: Any, **kwargs: Any) -> Any:
         if not session.initialised:
             session.initialise()
@@ -102,6 +101,7 @@ def device_call(function: Function) -> Function:
     """For a function of `torch.npu`. It starts the device, holds its lock, and raises errors as a kernel does."""
 
     @functools.wraps(function)
+    @compat.untraced
     def call(*args: Any, **kwargs: Any) -> Any:
         session.initialise()
         with session.lock:

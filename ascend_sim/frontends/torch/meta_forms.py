@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ascend_sim.core.descriptors import TensorSpec
-from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch import compat, compat_tracing
 from ascend_sim.frontends.torch.compat import Implementation, Overload
 from ascend_sim.frontends.torch.session import session
 
@@ -50,8 +50,8 @@ def symbolic_shapes(rule: OutputRule, sizes: Sequence[Any]) -> list[list[Any]]:
     Operators infer with plain numbers. So each symbol is doubled in turn, to see which of the outputs' sizes double.
     A symbol with any other effect is fixed at its present value, and PyTorch traces again when that changes.
     """
-    symbols = compat.size_symbols(sizes)
-    plain = [spec.shape for spec in rule(compat.size_with)]
+    symbols = compat_tracing.size_symbols(sizes)
+    plain = [spec.shape for spec in rule(compat_tracing.size_with)]
     factors: list[list[list[Any]]] = [[[] for _ in shape] for shape in plain]
     for symbol in symbols:
         doubling = _sizes_that_double(rule, symbol, plain)
@@ -64,7 +64,7 @@ def symbolic_shapes(rule: OutputRule, sizes: Sequence[Any]) -> list[list[Any]]:
 
 def _sizes_that_double(rule: OutputRule, symbol: Any, plain: Sequence[Sequence[int]]) -> list[tuple[int, int]] | None:
     try:
-        changed = [spec.shape for spec in rule(lambda size: compat.size_with(size, doubled=symbol))]
+        changed = [spec.shape for spec in rule(lambda size: compat_tracing.size_with(size, doubled=symbol))]
     except (RuntimeError, IndexError):
         return None
     if list(map(len, changed)) != list(map(len, plain)):
@@ -74,5 +74,5 @@ def _sizes_that_double(rule: OutputRule, symbol: Any, plain: Sequence[Sequence[i
 
 
 def _scaled(size: int, symbols: Sequence[torch.SymInt]) -> Any:
-    ratio = Fraction(size, math.prod(map(compat.size_with, symbols)))
+    ratio = Fraction(size, math.prod(map(compat_tracing.size_with, symbols)))
     return math.prod(symbols, start=ratio.numerator) // ratio.denominator  # type: ignore[arg-type]

@@ -3,6 +3,7 @@
 PyTorch tells Python of what is done to a CPU tensor only if that is of a subclass. So a pinned tensor is one.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Iterator, Sequence
@@ -110,6 +111,32 @@ def _check_access(state: DeviceState, name: str, tensor: Tensor, writes: bool) -
         backend.pinned.touch(state.begin(name), pointer_of(buffer).allocation, view, what, writes)
 
 
+@contextlib.contextmanager
+def _writing(name: str, tensor: Tensor) -> Iterator[None]:
+    """Checks a write by the host. A copy that only reads the bytes cannot tell if they get the values that they had."""
+    if not is_in_flight(tensor) or not _is_only_read(tensor):
+        check_access(name, tensor, writes=True)
+        yield
+        return
+    storage = torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage()).numpy()
+    start = int(tensor.storage_offset()) * tensor.element_size()
+    data = storage[start : start + span(tensor.shape, tensor.stride()) * tensor.element_size()]
+    before = data.copy()
+    yield
+    if not np.array_equal(data, before):
+        after, data[:] = data.copy(), before  # a write that is refused leaves no trace
+        check_access(name, tensor, writes=True)
+        data[:] = after
+
+
+def _is_only_read(tensor: Tensor) -> bool:
+    buffer, backend = pinned_buffer(tensor), simulator()
+    assert buffer and backend
+    with state_of(buffer.device).lock:
+        allocation = pointer_of(buffer).allocation
+        return not backend.pinned.is_being_written(allocation, 0, allocation.nbytes)
+
+
 def _tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
@@ -118,7 +145,7 @@ def _tensors_in(value: Any) -> Iterator[Tensor]:
             yield from _tensors_in(item)
 
 
-class _CheckingOperators(compat.OperatorMode):
+class _CheckingOperators(compat.DispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         schema, kwargs = compat.schema(func), kwargs or {}
         name = schema.name.partition("::")[2]
@@ -127,10 +154,11 @@ class _CheckingOperators(compat.OperatorMode):
         given = dict(zip((argument.name for argument in schema.arguments), args, strict=False)) | kwargs
         outputs = [given.pop(a.name, None) for a in schema.arguments if a.alias_info and a.alias_info.is_write]
         is_transfer = name in _TRANSFERS and any(map(on_npu, _tensors_in((args, kwargs))))
-        if not (is_transfer or name.startswith(_SPARSE_WRITERS)):
-            for output in _tensors_in(outputs):
-                check_access(schema.name, output, writes=True)
-        result = func(*args, **kwargs)
+        with contextlib.ExitStack() as checks:
+            if not (is_transfer or name.startswith(_SPARSE_WRITERS)):
+                for output in _tensors_in(outputs):
+                    checks.enter_context(_writing(schema.name, output))
+            result = func(*args, **kwargs)
         results = list(_tensors_in(result))
         is_view = not outputs and any(map(pinned_buffer, results)) and name != "_pin_memory"
         if not (is_view or is_transfer or (name in _TRANSFERS and any(map(on_npu, results)))):

@@ -7,7 +7,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch import compat, compat_tracing
 
 #: These give numbers that are read from a tensor's memory or format, or shapes that depend on values.
 UNTRACEABLE = {"get_npu_format", "get_storage_size", "npu_paged_cache_load"}
@@ -17,7 +17,7 @@ traced = collections.Counter()
 
 def outline(result):
     tensors = (x for x in compat.tree_leaves(result) if isinstance(x, torch.Tensor))
-    return [(x.dtype, [compat.size_with(size) for size in x.shape]) for x in tensors]
+    return [(x.dtype, [compat_tracing.size_with(size) for size in x.shape]) for x in tensors]
 
 
 class OwnCalls(compat.DispatchMode):

@@ -288,3 +288,51 @@ def test_a_graph_prints_and_saves_at_each_replay(tmp_path, capsys):
     graph.replay()
     assert capsys.readouterr().out == "y=tensor([5.]), shape=(1,), dtype=torch.float32\n"
     assert torch.load(tmp_path / "x_device_0_0.pt").item() == 4
+
+
+def test_a_replay_copies_from_a_pinned_tensor_for_as_long_as_that_lives():
+    host = torch.zeros(3, pin_memory=True)
+    graph, doubled = captured(lambda: host.to("npu", non_blocking=True) * 2)
+    host.fill_(4)
+    graph.replay()
+    assert doubled.tolist() == [8] * 3
+    host = None
+    torch.npu.host_empty_cache()
+    with pytest.raises(ascend_sim.SanitizerError, match="freed since"):
+        graph.replay()
+
+
+@torch.library.custom_op("graphs::double_into", mutates_args=["out"])
+def double_into(x: torch.Tensor, out: torch.Tensor) -> None:
+    out.copy_(x * 2)
+
+
+def test_capturing_a_traced_graph_whose_operator_writes():
+    def function(x):
+        out = torch.empty_like(x)
+        double_into(x, out)
+        return out + 1
+
+    x, traced = torch.zeros(3).npu(), torch.compile(function, backend="aot_eager")
+    traced(x)
+    graph, y = captured(traced, x)
+    x.fill_(5)
+    graph.replay()
+    assert y.tolist() == [11] * 3
+
+
+def test_between_two_traced_graphs_the_simulator_is_not_traced():
+    graphs = []
+
+    def back_end(graph, inputs):
+        graphs.append([node.name for node in graph.graph.nodes if node.op.startswith("call")])
+        return graph
+
+    def function(x):
+        doubled = x * 2
+        torch.npu.synchronize()
+        return doubled + doubled.tolist()[0]
+
+    with watching():
+        assert torch.compile(function, backend=back_end)(torch.ones(2).npu()).tolist() == [4, 4]
+    assert graphs == [["doubled"], ["add"]]

@@ -235,6 +235,18 @@ def test_overwriting_a_copys_source():
     ring[0] = 5
 
 
+def test_a_source_may_be_given_the_values_that_it_has():
+    lengths = torch.full((4,), 3, pin_memory=True)
+    copied = lengths.to("npu", non_blocking=True)
+    lengths[:2] = 3
+    with pytest.raises(SanitizerError, match="on the host writes"):
+        lengths[2:].fill_(0)
+    assert copied.tolist() == lengths.tolist() == [3] * 4
+    target = torch.full((4,), 3, pin_memory=True).copy_(copied, non_blocking=True)
+    with pytest.raises(SanitizerError, match="on the host writes"):
+        target.fill_(3)
+
+
 def test_overwriting_a_source_through_numpy():
     host = torch.zeros(4, pin_memory=True)
     array = host.numpy()

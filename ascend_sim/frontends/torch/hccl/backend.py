@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ascend_sim.core.errors import AclError, NotModelledError, SanitizerError
-from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch import compat, compat_distributed
 from ascend_sim.frontends.torch.backward_streams import follow_backward
 from ascend_sim.frontends.torch.blame import blamed, users_line
 from ascend_sim.frontends.torch.hccl import operators
@@ -40,7 +40,7 @@ def new_backend(description: Any, options: Any) -> Any:
     _install()
     ranks = description.global_ranks_in_group or range(description.group_size)
     if not _worlds:
-        store = compat.default_store() if dist.is_initialized() else description.store
+        store = compat_distributed.default_store() if dist.is_initialized() else description.store
         size = dist.get_world_size() if dist.is_initialized() else len(ranks)
         _worlds.append(HcclWorld(store, ranks[description.group_rank], size))
     try:
@@ -49,7 +49,7 @@ def new_backend(description: Any, options: Any) -> Any:
         if not _groups:
             _worlds.pop().leave("could not join", None)
         raise
-    return compat.idle_backend(description.group_rank, description.group_size)
+    return compat_distributed.idle_backend(description.group_rank, description.group_size)
 
 
 def on_device_of(name: str, arguments: Any, run: Callable[[], HcclWork]) -> HcclWork:
@@ -75,10 +75,10 @@ def group_named(name: str) -> HcclGroup | None:
 
 
 def reduce_operation(op: Any) -> ReduceOperation:
-    name = _OPERATION_NAMES[compat.reduce_op_number(op)]
+    name = _OPERATION_NAMES[compat_distributed.reduce_op_number(op)]
     if name != "PREMUL_SUM":
         return ReduceOperation(name)
-    if (factor := compat.premul_factor(op)) is None:
+    if (factor := compat_distributed.premul_factor(op)) is None:
         raise NotModelledError("PREMUL_SUM is modelled only in the calls of torch.distributed itself")
     return ReduceOperation(name, factor)
 
@@ -87,6 +87,7 @@ def _kernel(name: str) -> Callable[..., Any]:
     schema = compat.schema(find(f"c10d::{name}"))
     names = [argument.name for argument in schema.arguments]
 
+    @compat.untraced
     def kernel(*args: Any) -> Any:
         given = dict(zip(names, args, strict=False))
         group = group_behind(dist.ProcessGroup.unbox(given.pop("process_group")))
@@ -173,7 +174,9 @@ def _install() -> None:
     with warnings.catch_warnings(action="ignore"):  # that a kernel is replaced
         for name in KERNELS:
             library("c10d").impl(name, _kernel(name), "PrivateUse1")
-    compat.serve_process_groups(lambda group: group.group_name in _groups, ProcessGroupHCCL, _start_batch, _end_batch)
+    compat_distributed.serve_process_groups(
+        lambda group: group.group_name in _groups, ProcessGroupHCCL, _start_batch, _end_batch
+    )
     groups: Any = dist.ProcessGroup
     groups.shutdown, groups.abort = _closing(groups.shutdown, waits=True), _closing(groups.abort, waits=False)
     serve_ddp()

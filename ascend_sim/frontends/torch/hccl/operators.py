@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch import compat_distributed
 from ascend_sim.frontends.torch.blame import warn
 from ascend_sim.frontends.torch.error_codes import ErrCode, dist_error
 from ascend_sim.frontends.torch.hccl import rules
@@ -279,7 +279,9 @@ def _gather(group: HcclGroup, lists: Sequence[Tensors], inputs: Tensors, root: i
     if is_root:
         warn("HCCL has no gather, so torch_npu uses all_gather")
     shapes: list[Any] = [tuple(output.shape) for output in outputs] or [None] * group.size
-    dist.broadcast_object_list(shapes, group.ranks[root], compat.process_group_named(group.name), input.device)
+    dist.broadcast_object_list(
+        shapes, group.ranks[root], compat_distributed.process_group_named(group.name), input.device
+    )
     return _all_gather(group, [outputs or [input.new_empty(shape) for shape in shapes]], inputs)
 
 

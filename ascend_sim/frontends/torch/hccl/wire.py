@@ -15,7 +15,7 @@ import psutil
 import torch
 
 from ascend_sim.core.dtypes import Array
-from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch import compat, compat_distributed
 
 #: A simulated step can take far longer than a card's, so the job's own time-out does not apply.
 _PATIENCE = timedelta(days=7)
@@ -38,7 +38,7 @@ class Wire:
         hosts = {each: json.loads(store.get(f"host/{each}")) for each in ranks}
         self._neighbours = {each: pid for each, (host, pid) in hosts.items() if host == _host()}
         is_local = all(host[0] == socket.gethostname() for host, _ in hosts.values())
-        self._gloo = compat.gloo_group(store, self._places[rank], len(ranks), _PATIENCE, loopback=is_local)
+        self._gloo = compat_distributed.gloo_group(store, self._places[rank], len(ranks), _PATIENCE, loopback=is_local)
         #: For each receiver, the messages that it may not have taken yet.
         self._unread: dict[int, deque[tuple[str, Any]]] = {each: deque() for each in ranks}
 

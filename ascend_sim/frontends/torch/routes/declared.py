@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from ascend_sim.core.descriptors import TensorSpec
-from ascend_sim.frontends.torch import compat
-from ascend_sim.frontends.torch.kernels import Function, find
+from ascend_sim.frontends.torch import compat, compat_tracing
+from ascend_sim.frontends.torch.compat import Function
+from ascend_sim.frontends.torch.kernels import find
 from ascend_sim.frontends.torch.meta_forms import symbolic_shapes, tracing
 from ascend_sim.frontends.torch.routes.table import Destination, Target, is_number, number, on_device, route
 from ascend_sim.frontends.torch.session import session
@@ -131,7 +132,7 @@ def _trace(operator: Operator, given: Sequence[Any], out: Destination, dtypes: S
         return given[0] if out is Target.SELF else out
     sizes = [size for x in compat.tree_leaves(list(given)) for size in (x.shape if isinstance(x, Tensor) else [x])]
     shapes = iter(symbolic_shapes(flat, sizes))
-    outputs = list(map(allocated, inferred(compat.size_with)))
+    outputs = list(map(allocated, inferred(compat_tracing.size_with)))
     if not outputs:
         return next((x for x, p in pairs if p.is_output), None)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)

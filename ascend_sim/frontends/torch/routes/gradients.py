@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from ascend_sim.frontends.torch import compat
-from ascend_sim.frontends.torch.kernels import Function, find, guarded, library, qualified
+from ascend_sim.frontends.torch.compat import Function
+from ascend_sim.frontends.torch.kernels import find, guarded, library, qualified
 
 
 def gradient(name: str, *, saves: str = "", differentiable: int = 1) -> Callable[[Function], Function]:
@@ -53,6 +54,7 @@ def gradient(name: str, *, saves: str = "", differentiable: int = 1) -> Callable
         methods = {"forward": staticmethod(forward), "backward": staticmethod(once_differentiable(gradients))}
         node: Any = type(op.__name__.partition(".")[0].title().replace("_", ""), (torch.autograd.Function,), methods)
 
+        @compat.untraced
         def kernel(*args: Any, **kwargs: Any) -> Any:
             if not (torch.is_grad_enabled() and any(map(_wants_gradient, (*args, *kwargs.values())))):
                 return run(*args, **kwargs)

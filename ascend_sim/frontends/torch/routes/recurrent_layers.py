@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch.compat import Function
 from ascend_sim.frontends.torch.decompositions import noted
 from ascend_sim.frontends.torch.error_codes import ErrCode, ops_error
-from ascend_sim.frontends.torch.kernels import Function, find, guarded, register
+from ascend_sim.frontends.torch.kernels import find, guarded, register
 from ascend_sim.frontends.torch.routes.declared import invoke
 from ascend_sim.frontends.torch.routes.table import route, routed, stands_in
 from ascend_sim.frontends.torch.session import session

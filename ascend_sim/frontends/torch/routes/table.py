@@ -11,9 +11,9 @@ from torch import Tensor
 
 from ascend_sim.core.descriptors import Shape
 from ascend_sim.frontends.torch import compat
-from ascend_sim.frontends.torch.compat import Implementation, Overload
+from ascend_sim.frontends.torch.compat import Function, Implementation, Overload
 from ascend_sim.frontends.torch.fallback import with_values
-from ascend_sim.frontends.torch.kernels import Function, find, has_kernel, library, register, register_meta_form
+from ascend_sim.frontends.torch.kernels import find, has_kernel, library, register, register_meta_form
 from ascend_sim.frontends.torch.meta_forms import tracing
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import empty, resize

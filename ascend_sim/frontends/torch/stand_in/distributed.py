@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_sim.frontends.torch import compat
+from ascend_sim.frontends.torch import compat_distributed
 from ascend_sim.frontends.torch.stand_in.absent import absent
 
 is_available = is_hccl_available = torch.distributed.is_available
@@ -35,7 +35,7 @@ def register_hccl() -> None:
         torch.distributed.Backend.register_backend(
             "hccl", lambda *args: _hccl().new_backend(*args), extended_api=True, devices=["npu"]
         )
-        compat.mend_new_process_groups("hccl")
+        compat_distributed.mend_new_process_groups("hccl")
 
 
 def _finish(work: Any, async_op: bool) -> Any:
@@ -54,7 +54,7 @@ def all_gather_into_tensor_uneven(
 ) -> Any:
     if not _is_member(group):
         return None
-    backend = _hccl().ProcessGroupHCCL(group or compat.default_process_group())
+    backend = _hccl().ProcessGroupHCCL(group or compat_distributed.default_process_group())
     return _finish(backend.all_gather_into_tensor_uneven(output, input, output_split_sizes or []), async_op)
 
 
@@ -69,7 +69,7 @@ def reduce_scatter_tensor_uneven(
     if not _is_member(group):
         return None
     backend, options = (
-        _hccl().ProcessGroupHCCL(group or compat.default_process_group()),
+        _hccl().ProcessGroupHCCL(group or compat_distributed.default_process_group()),
         torch.distributed.ReduceScatterOptions(),
     )
     if op is not None:
