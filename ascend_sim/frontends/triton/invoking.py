@@ -23,9 +23,6 @@ from ascend_sim.frontends.triton.rewriting import USERS_CODE, rewritten
 from ascend_sim.frontends.triton.surveying import Survey, Surveyor
 from ascend_sim.runtime.commands import UndoableMemory
 
-#: In one block of all the lanes together.
-_MOST_ELEMENTS = 1 << 21
-
 
 def uses_lockstep() -> bool:
     return os.environ.get("ASCEND_SIM_TRITON_LOCKSTEP") != "0"
@@ -66,8 +63,8 @@ class Invocation:
 
     def run(self, memory: UndoableMemory, addresses: list[int], debug: bool) -> None:
         """In lockstep where that gives what a run in order would."""
-        programs, most_lanes = range(math.prod(self.grid)), max(_MOST_ELEMENTS // survey_of(self).largest_block, 1)
-        builder = LockstepBuilder(self.soc, memory, self.slots, debug, most_lanes)
+        builder = LockstepBuilder(self.soc, memory, self.slots, debug, survey_of(self).largest_block)
+        programs, most_lanes = range(math.prod(self.grid)), builder.most_lanes
         while programs and uses_lockstep() and self._ran_in_lockstep(builder, addresses, programs[:most_lanes]):
             programs = programs[most_lanes:]
         if programs:

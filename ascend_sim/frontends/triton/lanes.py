@@ -3,6 +3,7 @@
 An array here has the lanes on its first axis. Any axis may have size 1, which stands for equal values along it.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -51,6 +52,14 @@ class Lanes:
 @dataclass
 class Running:
     lanes: Lanes
+    #: In one block of all the lanes together.
+    most_elements: int
+
+    def make_room(self, shape: Sequence[int]) -> None:
+        """Splits the lanes if their blocks are larger than was foreseen."""
+        fitting = max(self.most_elements // math.prod(shape), 1)
+        if self.lanes.count > fitting:
+            raise Diverged(np.arange(self.lanes.count) // fitting)
 
 
 class Varying(TensorHandle):  # type: ignore[misc]
@@ -59,6 +68,7 @@ class Varying(TensorHandle):  # type: ignore[misc]
     def __init__(
         self, running: Running, dtype: Any, shape: Sequence[int], formula: Callable[[Box], Array], chain: int = 0
     ) -> None:
+        running.make_room(shape)
         self.dtype, self.shape, self.chain, self.attr = dtype, tuple(shape), chain, {}
         self._running, self._lanes = running, running.lanes
         self._formula: Callable[[Box], Array] | None = formula
@@ -70,6 +80,7 @@ class Varying(TensorHandle):  # type: ignore[misc]
         if lanes is not self._lanes:
             if lanes.outer is None:
                 raise NeedsOrder
+            self._running.make_room(self.shape)
             values = self.part(box, lanes.outer)
             return values if len(values) == 1 else values[lanes.owners]
         if self._formula is None:

@@ -1,6 +1,7 @@
 """A kernel run in lockstep gives the bits and the findings of a run in order."""
 
 import os
+import tracemalloc
 from unittest import mock
 
 import pytest
@@ -17,9 +18,10 @@ npu = ascend_sim.torch.enable("Ascend910B3")
 
 import triton.language.extra.cann.extension as al  # noqa: E402
 
-from ascend_sim.frontends.triton import invoking  # noqa: E402
+from ascend_sim.frontends.triton import invoking, lane_builder  # noqa: E402
 
 SIZE = 2048
+SCRATCH = tl.constexpr(SIZE - 32)
 
 
 @triton.jit
@@ -68,19 +70,16 @@ def by_rows(x, out, rows, read_step, write_step, heads, width, spacing, FUNCTION
 @triton.jit
 def by_blocks(x, out, rows, read_step, write_step, heads, width, spacing, FUNCTION: tl.constexpr):
     row = tl.program_id(0) + tl.program_id(1) * tl.num_programs(0)
-    tl.store(out + SIZE_LEFT + row, row)
+    tl.store(out + SCRATCH + row, row)
     if row >= rows:
         return
     source = tl.make_block_ptr(x + row * read_step, (heads, width), (10, spacing), (0, 0), (4, 10), (1, 0))
     target = tl.make_block_ptr(out, (rows * 4, width), (write_step // 4, 1), (row * 4, 0), (4, 10), (1, 0))
     total = tl.zeros((4, 10), tl.float32)
     for _ in range(row % 3 + 1):
-        total += FUNCTION(tl.load(source, boundary_check=(0, 1)), row) + tl.load(out + SIZE_LEFT + row)
+        total += FUNCTION(tl.load(source, boundary_check=(0, 1)), row) + tl.load(out + SCRATCH + row)
         source = tl.advance(source, (0, 1))
     tl.store(target, total.to(out.dtype.element_ty), boundary_check=(0, 1))
-
-
-SIZE_LEFT = tl.constexpr(SIZE - 32)
 
 
 def outcome(launch, values, written, in_place, lockstep):
@@ -89,15 +88,11 @@ def outcome(launch, values, written, in_place, lockstep):
     out = x if in_place else torch.empty_like(x)
     with (
         mock.patch.dict(os.environ, ASCEND_SIM_TRITON_LOCKSTEP=str(int(lockstep))),
-        mock.patch.object(npu_reporter(), "report", return_value=False) as report,
+        mock.patch.object(state_of(npu).backend.reporter, "report", return_value=False) as report,
     ):
         launch(x, out)
         bits = out.view(torch.uint8).clone().cpu()  # names the first byte that was not written
     return bits.tolist(), [(call.args[0], call.args[2], call.kwargs.get("location")) for call in report.call_args_list]
-
-
-def npu_reporter():
-    return state_of(npu).backend.reporter
 
 
 STEPS = st.sampled_from([40, 40, 40, 40, 44, 0, 1, 39, 200])
@@ -119,7 +114,7 @@ def test_both_ways_agree(kernel, function, grid, scalars, dtype, written, in_pla
         kernel[grid](x, out, *scalars, function)
 
     values = torch.randn(SIZE, generator=torch.Generator().manual_seed(sum(scalars))).to(dtype)
-    with mock.patch.object(invoking, "_MOST_ELEMENTS", most_elements):
+    with mock.patch.object(lane_builder, "_MOST_ELEMENTS", most_elements):
         in_order, in_lockstep = (outcome(launch, values, written, in_place, way) for way in (False, True))
     assert in_lockstep == in_order
 
@@ -146,3 +141,21 @@ def test_rounds_that_depend_on_each_other_keep_their_order():
     with mock.patch.object(invoking, "AscendBuilder", side_effect=AssertionError):
         running_total[(4,)](found, 10)
         assert found.cpu().equal(x.cumsum(1))
+
+
+@triton.jit
+def hidden_block(flag, out):
+    if tl.load(flag):  # the trial without memory reads 0, and so meets no large block
+        tl.store(out + tl.program_id(0), tl.max(tl.program_id(0) + tl.arange(0, 4096)))
+
+
+def test_unforeseen_blocks_take_bounded_memory():
+    flag, out = torch.ones(1).npu(), torch.empty(1024, dtype=torch.int32, device="npu")
+    with mock.patch.object(lane_builder, "_MOST_ELEMENTS", 1 << 17):
+        tracemalloc.start()
+        hidden_block[(1024,)](flag, out)
+        found = out.cpu()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert found.tolist() == list(range(4095, 4095 + 1024))
+    assert peak < 1024 * 4096  # a quarter of all the blocks
