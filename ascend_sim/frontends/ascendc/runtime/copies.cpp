@@ -20,8 +20,7 @@ void pad(uint8_t* row, Mark* marks, uint64_t start, uint64_t end, const uint8_t*
 
 }  // namespace
 
-Rows whole_blocks(int64_t count, uint32_t element_bytes, Site site) {
-    const int64_t bytes = count * element_bytes;
+Rows whole_blocks(int64_t bytes, Site site) {
     if (bytes % BLOCK_BYTES) {
         report("bad-instruction", site, "round the count up to whole blocks, or use DataCopyPad",
                "DataCopy of %ld bytes is not aligned to %u bytes; a card drops the last %ld", bytes, BLOCK_BYTES,
@@ -59,6 +58,18 @@ void copy_rows(GlobalAddress target, LocalAddress source, Rows rows, Site site) 
         const Mark* marks = read_local(source, offset, rows.bytes, "src");
         write_global(target, row * (rows.bytes + rows.target_gap), rows.bytes, source.data + offset, marks);
     }
+}
+
+void fill_global(GlobalAddress target, uint64_t count, const void* value, uint32_t element_bytes, const char* name,
+                 Site site) {
+    const uint64_t bytes = count * element_bytes;
+    issue(PIPE_MTE3, name, bytes, 1, site);
+    if (!bytes) return;
+    checked_global(target, 0, bytes, true);
+    std::vector<uint8_t> values(bytes);
+    for (uint64_t at = 0; at < bytes; at += element_bytes) memcpy(&values[at], value, element_bytes);
+    write_global(target, 0, bytes, values.data(), nullptr);
+    barrier(PIPE_MTE3);
 }
 
 void copy_rows(LocalAddress target, LocalAddress source, Rows rows, Site site) {

@@ -17,6 +17,17 @@ constexpr size_t STACK_GUARD_BYTES = 256 << 10;
 // A core that spins on global memory must let the others run.
 constexpr uint32_t STEPS_IN_A_TURN = 1 << 16;
 
+uint8_t* map_zeros(size_t bytes, bool starts_at_zero) {
+    constexpr uintptr_t FIRST_PLACE = 0x2100'0000'0000, PLACES = 4096;  // above the device's addresses
+    const int access = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    for (uintptr_t place = 0; starts_at_zero && place < PLACES; ++place) {
+        void* wanted = reinterpret_cast<void*>(FIRST_PLACE + (place << 32));
+        void* found = mmap(wanted, bytes, access, flags | MAP_FIXED_NOREPLACE, -1, 0);
+        if (found != MAP_FAILED) return static_cast<uint8_t*>(found);
+    }
+    return static_cast<uint8_t*>(mmap(nullptr, bytes, access, flags, -1, 0));
+}
+
 void run_kernel() {
     const Kernel& kernel = *launch->setup.kernel;
     kernel.entry(kernel.code, launch->setup.arguments);
@@ -84,10 +95,7 @@ void report_deadlock() {
 
 }  // namespace
 
-Pages::Pages(size_t bytes)
-    : data(static_cast<uint8_t*>(
-          mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))),
-      size(bytes) {}
+Pages::Pages(size_t bytes, bool starts_at_zero) : data(map_zeros(bytes, starts_at_zero)), size(bytes) {}
 
 Pages::~Pages() { munmap(data, size); }
 

@@ -85,7 +85,10 @@ void wait_cross_core_flag(pipe_t pipe, int id, Site site) {
     receive(pipe, id, "CrossCoreWaitFlag", site);
 }
 
-void sync_all(bool vector_cores_only, Site site) {
+void sync_all(bool vector_cores_only, Site site, int32_t first_cores) {
+    if (first_cores && first_cores != core->identity.blocks * core->identity.sub_blocks) {
+        not_modelled(site, "SyncAll among only some of the cores");
+    }
     barrier(PIPE_ALL);
     if (vector_cores_only && is_cube(*core)) return;
     send(vector_cores_only ? SAME_KIND : EVERY_CORE, PIPE_ALL, SYNC_ALL_ID, "SyncAll", site);

@@ -97,23 +97,17 @@ void lacks_type(const char* instruction, Types type, Site site) {
          "%s has no %s form on dav-%d", instruction, type_name(type), launch->setup.kernel->arch);
 }
 
-void lacks_cast(Types source, Types target, RoundMode mode, Site site) {
-    static const char* const modes[] = {"NONE", "RINT", "FLOOR", "CEIL", "ROUND", "TRUNC", "ODD"};
-    require_range(site, "Cast", "the rounding mode", static_cast<int>(mode), 0, std::size(modes) - 1);
-    stop("bad-instruction", site, "choose another rounding mode, or cast in two steps, through half or float",
-         "Cast has no form from %s to %s with CAST_%s on dav-%d", type_name(source), type_name(target),
-         modes[static_cast<int>(mode)], launch->setup.kernel->arch);
-}
-
 // The mark for what the current instruction makes of bytes that were never written.
-Mark mark_of_current() {
+Mark mark_of_current(const std::function<std::string()>& overrun) {
     auto& origins = launch->origins;
     const Site site = launch->current.site;
     for (size_t mark = 1; mark < origins.size(); ++mark) {
-        if (origins[mark].site.file == site.file && origins[mark].site.line == site.line) return Mark(mark);
+        const Origin& known = origins[mark];
+        if (known.site.file == site.file && known.site.line == site.line && known.overrun.empty() == !overrun)
+            return Mark(mark);
     }
     if (origins.size() == DEFINED) return NEVER_WRITTEN;
-    origins.push_back(launch->current);
+    origins.push_back({launch->current, overrun ? overrun() : ""});
     return Mark(origins.size() - 1);
 }
 
@@ -123,7 +117,12 @@ void report_unwritten(Mark mark, const char* use) {
     if (mark == NEVER_WRITTEN) {
         return report("unwritten-read", now.site, fix, "%s reads memory that was never written", now.name);
     }
-    const Current& origin = launch->origins[mark];
+    const Origin& origin = launch->origins[mark];
+    if (!origin.overrun.empty()) {
+        return report("out-of-bounds", origin.site, "correct the count, offset or strides, or make the buffer larger",
+                      "%s, and %s at %s %s the result", origin.overrun.c_str(), now.name, describe(now.site).c_str(),
+                      use);
+    }
     report("unwritten-read", origin.site, fix, "%s reads memory that was never written, and %s at %s %s the result",
            origin.name, now.name, describe(now.site).c_str(), use);
 }

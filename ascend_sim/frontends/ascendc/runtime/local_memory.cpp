@@ -45,6 +45,35 @@ Mark* access_local(LocalAddress address, uint64_t offset, uint64_t bytes, const 
     return core->local->marks.data + start;
 }
 
+std::string describe_overrun(LocalAddress address, uint64_t offset, uint64_t bytes, const char* operand) {
+    const Buffer& buffer = *address.buffer;
+    const int64_t start = address.data + offset - buffer.start;
+    return text("%s of %s reaches bytes [%ld, %ld) of the %lu-byte buffer from %s", operand, launch->current.name,
+                start, start + int64_t(bytes), buffer.bytes, describe(buffer.site).c_str());
+}
+
+// Vector instructions work in whole repeats, so kernels read past their buffers and drop those results. It is a
+// finding only if one of them is used.
+const Mark* read_past_buffer(LocalAddress address, uint64_t offset, uint64_t bytes, const char* operand) {
+    static std::vector<Mark> marks;
+    marks.assign(bytes, mark_of_current([&] { return describe_overrun(address, offset, bytes, operand); }));
+    const uint64_t start = address.data + offset - address.buffer->start;
+    if (start < address.buffer->bytes) {
+        const uint64_t inside = address.buffer->bytes - start;
+        std::copy_n(access_local(address, offset, inside, operand, false), inside, marks.begin());
+    }
+    return marks.data();
+}
+
+bool is_within(const uint8_t* data, uint64_t bytes, const uint8_t* start, uint64_t room) {
+    const uint64_t at = data - start;
+    return at <= room && bytes <= room - at;
+}
+
+bool is_in_ub(const uint8_t* data, uint64_t bytes) {
+    return is_within(data, bytes, core->local->values.data, launch->setup.memory_bytes[static_cast<int>(Memory::UB)]);
+}
+
 }  // namespace
 
 Memory memory_at(TPosition position) {
@@ -86,16 +115,21 @@ LocalAddress local_address(const void* pointer, Site site) {
     stop("out-of-bounds", site, "correct the pointer's offset", "the pointer %p is in no local buffer", pointer);
 }
 
+LocalAddress address_in_ub(uint32_t offset, Site site) {
+    const LocalAddress all =
+        fixed_buffer(Memory::UB, 0, launch->setup.memory_bytes[static_cast<int>(Memory::UB)], site);
+    return {all.data + offset, all.buffer};
+}
+
 uint8_t* checked_local(LocalAddress address, uint64_t offset, uint64_t bytes, const char* operand) {
     require_buffer(address, operand);
-    const Buffer& buffer = *address.buffer;
-    const uint64_t start = address.data + offset - buffer.start;
-    if (start > buffer.bytes || bytes > buffer.bytes - start) {
-        stop("out-of-bounds", launch->current.site, "correct the count, offset or strides, or make the buffer larger",
-             "%s of %s reaches bytes [%ld, %ld) of the %lu-byte buffer from %s", operand, launch->current.name, start,
-             start + bytes, buffer.bytes, describe(buffer.site).c_str());
-    }
-    return address.data + offset;
+    uint8_t* data = address.data + offset;
+    if (is_within(data, bytes, address.buffer->start, address.buffer->bytes)) return data;
+    const char* fix = "correct the count, offset or strides, or make the buffer larger";
+    const std::string problem = describe_overrun(address, offset, bytes, operand);
+    if (!is_in_ub(data, bytes)) stop("out-of-bounds", launch->current.site, fix, "%s", problem.c_str());
+    report("out-of-bounds", launch->current.site, fix, "%s", problem.c_str());
+    return data;
 }
 
 void require_aligned(LocalAddress address, const char* operand, uint32_t alignment) {
@@ -107,6 +141,10 @@ void require_aligned(LocalAddress address, const char* operand, uint32_t alignme
 }
 
 const Mark* read_local(LocalAddress address, uint64_t offset, uint64_t bytes, const char* operand) {
+    const uint8_t* data = address.data + offset;
+    const bool is_past = address.buffer && !is_within(data, bytes, address.buffer->start, address.buffer->bytes);
+    if (is_past && launch->current.pipe == PIPE_V && is_in_ub(data, bytes))
+        return read_past_buffer(address, offset, bytes, operand);
     return access_local(address, offset, bytes, operand, false);
 }
 

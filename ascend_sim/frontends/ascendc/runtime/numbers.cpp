@@ -91,7 +91,7 @@ int64_t saturate(double whole, int64_t lowest, int64_t highest) {
 const char* type_name(Types type) {
     static const char* const names[] = {"int8_t",   "uint8_t", "int16_t",  "uint16_t", "int32_t",
                                         "uint32_t", "int64_t", "uint64_t", "half",     "bfloat16_t",
-                                        "float",    "bool",    "such"};
+                                        "float",    "bool",    "int4b_t",  "such"};
     return names[__builtin_ctz(type)];
 }
 

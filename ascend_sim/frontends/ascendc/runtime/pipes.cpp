@@ -43,11 +43,11 @@ Tick add_record(const Record& record) {
     return static_cast<Tick>(launch->records.size() - 1);
 }
 
+}  // namespace
+
 void require_kernel(const char* name, Site site) {
     if (!core) stop("crash", site, "launch the kernel with <<<...>>>", "%s is called outside a kernel", name);
 }
-
-}  // namespace
 
 void Clock::join(const Clock& other) {
     for (int pipe = 0; pipe < PIPES; ++pipe) own[pipe] = std::max(own[pipe], other.own[pipe]);

@@ -65,6 +65,12 @@ Piece part_of(Piece all, uint64_t offset, uint64_t bytes, Site site) {
     return {{all.address.data + offset, all.address.buffer}, bytes};
 }
 
+Piece spare_memory(TPosition position, Site site) {
+    const int memory = static_cast<int>(memory_at(position));
+    const uint64_t used = core->local->used[memory], bytes = launch->setup.memory_bytes[memory] - used;
+    return {fixed_buffer(memory_at(position), used, bytes, site), bytes};
+}
+
 void release_buffers() {
     if (!core) stop("crash", Site("", 0), "launch the kernel with <<<...>>>", "a TPipe is made outside a kernel");
     barrier(PIPE_ALL);
@@ -73,7 +79,7 @@ void release_buffers() {
 
 Queue* new_queue(TPosition from, TPosition to, int depth, int buffers, uint64_t bytes, Site site) {
     require_range(site, "InitBuffer", "the number of buffers", buffers, 1, MAX_QUEUE_BUFFERS);
-    Queue& queue = core->queues.emplace_back(Queue{size_t(std::max(depth, 1))});
+    Queue& queue = core->queues.emplace_back(Queue{size_t(depth ? depth : buffers)});
     const bool leaves = to == TPosition::GM || memory_at(from) == Memory::L0C;
     for (int made = 0; made < buffers; ++made) {
         Buffer* buffer = new_buffer(leaves ? from : to, bytes, site).address.buffer;

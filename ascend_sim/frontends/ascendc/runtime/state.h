@@ -10,6 +10,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -40,7 +41,8 @@ struct Clock {
 // Zeroed memory that costs nothing until it is touched.
 class Pages {
 public:
-    explicit Pages(size_t bytes);
+    // If `starts_at_zero`, the low 32 bits of its addresses count from 0, as those of a core's memory do on a card.
+    explicit Pages(size_t bytes, bool starts_at_zero = false);
     Pages(const Pages&) = delete;
     ~Pages();
     uint8_t* const data;
@@ -56,7 +58,7 @@ struct BlockHistory {
 // All of a core's local memories, one after the other.
 struct LocalMemory {
     explicit LocalMemory(size_t bytes)
-        : values(bytes), marks(bytes), history(bytes / BLOCK_BYTES * sizeof(BlockHistory)) {}
+        : values(bytes, true), marks(bytes), history(bytes / BLOCK_BYTES * sizeof(BlockHistory)) {}
     Pages values, marks, history;
     std::array<uint64_t, MEMORIES> used{};
 };
@@ -90,6 +92,18 @@ struct PipeFlag {
 // Arrivals that wait for their counterparts.
 using Signals = std::deque<Clock>;
 
+constexpr uint32_t COMPARISON_BYTES = 16;
+struct ComparisonRegister {
+    alignas(8) uint8_t bytes[COMPARISON_BYTES] = {};
+    Mark marks[COMPARISON_BYTES] = {};
+};
+
+struct ReductionRegister {
+    uint64_t bits = 0;
+    uint32_t index = 0;
+    Mark mark = NEVER_WRITTEN;
+};
+
 struct Core {
     uint32_t index;
     Identity identity;
@@ -114,6 +128,10 @@ struct Core {
     std::deque<Queue> queues;
     void* pipe = nullptr;
     VectorMask mask;
+    ComparisonRegister comparison;
+    ReductionRegister sum, extreme;
+    std::array<uint16_t, 4> merged_counts{};
+    std::optional<float> dequantization_scale;
     Atomic atomic = Atomic::NONE;
     Types atomic_type = types::F32;
 };
@@ -147,6 +165,11 @@ struct Current {
     Site site;
 };
 
+// The instruction that read unwritten memory, or memory outside its buffer.
+struct Origin : Current {
+    std::string overrun{};
+};
+
 struct Launch {
     Setup setup;
     std::array<uint64_t, MEMORIES + 1> memory_starts{};
@@ -160,7 +183,7 @@ struct Launch {
     std::vector<Record> records;
     std::map<uint64_t, Allocation> allocations;  // by address
     std::vector<std::pair<uint64_t, uint64_t>> mappings;
-    std::vector<Current> origins;  // by mark: the instruction that read unwritten memory
+    std::vector<Origin> origins;  // by mark
     std::vector<std::array<std::string, 4>> findings;
     std::vector<const char*> finding_texts;
     std::vector<Span> spans;
@@ -174,7 +197,7 @@ struct Launch {
 // Set while this thread runs a kernel. Python lets one thread at a time do so.
 extern Launch* launch;
 extern __thread Core* core __attribute__((tls_model("initial-exec")));
-// Set while an instruction's formula runs, whose loads and stores are not the scalar unit's.
+// Set while code of ours that was built with the kernel touches simulated memory. That is not the scalar unit's work.
 extern bool is_computing;
 
 // cores.cpp
@@ -189,7 +212,7 @@ std::string describe(Site site);
 std::string describe(const Core& which);
 const char* pipe_name(int pipe);
 void add_finding(const char* kind, Site site, const char* fix, const std::string& problem);
-Mark mark_of_current();
+Mark mark_of_current(const std::function<std::string()>& overrun = {});
 void report_unwritten(Mark mark, const char* use);
 
 // guard.cpp
@@ -197,6 +220,7 @@ void run_guarded();
 void stop_if_overdue(Site site);
 
 // pipes.cpp
+void require_kernel(const char* name, Site site);
 void issue_scalar(const char* name, bool writes, Site site);
 Clock signal_from(pipe_t pipe);
 void require_flags_awaited();
@@ -206,6 +230,7 @@ void require_order(Tick earlier, const Site* earlier_site, bool earlier_writes, 
 
 // local_memory.cpp
 Buffer* add_buffer(Memory memory, uint64_t offset, uint64_t bytes, Site site);
+LocalAddress address_in_ub(uint32_t offset, Site site);
 uint8_t* checked_local(LocalAddress address, uint64_t offset, uint64_t bytes, const char* operand);
 void watch_local(LocalAddress address, uint32_t bytes, bool writes, const char* name, Site site);
 

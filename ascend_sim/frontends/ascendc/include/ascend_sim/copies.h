@@ -22,7 +22,10 @@ struct Padding {
 void copy_rows(LocalAddress target, GlobalAddress source, Rows rows, Site site, Padding padding = {});
 void copy_rows(GlobalAddress target, LocalAddress source, Rows rows, Site site);
 void copy_rows(LocalAddress target, LocalAddress source, Rows rows, Site site);
-Rows whole_blocks(int64_t count, uint32_t element_bytes, Site site);
+Rows whole_blocks(int64_t bytes, Site site);
+
+void fill_global(GlobalAddress target, uint64_t count, const void* value, uint32_t element_bytes, const char* name,
+                 Site site);
 
 enum class Atomic : uint8_t { NONE, ADD, MAX, MIN };
 void set_atomic(Atomic operation, Types type, Site site);
@@ -63,7 +66,8 @@ using DataCopyPadParams = DataCopyPadExtParams<uint64_t>;
 
 template <typename T, template <typename> class Target, template <typename> class Source>
 void DataCopy(const Target<T>& dst, const Source<T>& src, uint32_t count, Site site = Site()) {
-    ascend_sim::copy_rows(dst.address, src.address, ascend_sim::whole_blocks(count, sizeof(T), site), site);
+    ascend_sim::copy_rows(dst.address, src.address, ascend_sim::whole_blocks(ascend_sim::bytes_of<T>(count), site),
+                          site);
 }
 
 template <typename T, template <typename> class Target, template <typename> class Source>
@@ -97,6 +101,17 @@ ASCEND_SIM_DATA_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)
 ASCEND_SIM_DATA_COPY_PAD(DataCopyParams, DataCopyPadParams)
 #undef ASCEND_SIM_DATA_COPY_PAD
 
+#define ASCEND_SIM_FILL(Name)                                                                           \
+    template <typename T, typename Value = T>                                                           \
+    void Name(const GlobalTensor<T>& dst, uint64_t count, Value value = Value(0), Site site = Site()) { \
+        const T element = static_cast<T>(value);                                                        \
+        ascend_sim::fill_global(dst.address, count, &element, sizeof(T), #Name, site);                  \
+    }
+ASCEND_SIM_FILL(Fill)
+ASCEND_SIM_FILL(InitGlobalMemory)
+ASCEND_SIM_FILL(InitOutput)
+#undef ASCEND_SIM_FILL
+
 template <typename T>
 void SetAtomicAdd(Site site = Site()) {
     ascend_sim::set_atomic(ascend_sim::Atomic::ADD, ascend_sim::type_of<T>, site);
@@ -112,5 +127,6 @@ void SetAtomicMin(Site site = Site()) {
 inline void SetAtomicNone(Site site = Site()) {
     ascend_sim::set_atomic(ascend_sim::Atomic::NONE, ascend_sim::types::F32, site);
 }
+inline void DisableDmaAtomic(Site site = Site()) { SetAtomicNone(site); }
 
 }  // namespace AscendC

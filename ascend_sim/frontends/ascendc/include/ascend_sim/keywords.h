@@ -10,6 +10,11 @@
 #define __host_aicore__
 #define __forceinline__ inline
 #define __schedmode__(mode)
+#define __inout_pipe__(...)
+#define __in_pipe__(...)
+#define __out_pipe__(...)
+#define __sync_alias__
+#define __check_sync_alias__
 
 // Every address space is the host's. Accesses are told apart by their addresses.
 #define __gm__
@@ -33,6 +38,7 @@
 #define KERNEL_TYPE_MIX_AIC_1_0 1, 0
 #define KERNEL_TYPE_MIX_AIC_1_1 1, 1
 #define KERNEL_TYPE_MIX_AIC_1_2 1, 2
+#define KERNEL_TYPE_AICORE 0, 1
 #define KERNEL_TASK_TYPE_DEFAULT(type) ::ascend_sim::declare_cores(type)
 
 // One build serves both kinds of core, so these are known only when the kernel runs.

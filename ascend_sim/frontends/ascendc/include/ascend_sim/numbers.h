@@ -57,6 +57,17 @@ struct NarrowFloat {
 
 using half = ascend_sim::NarrowFloat<5, 10>;
 using bfloat16_t = ascend_sim::NarrowFloat<8, 7>;
+using float32_t = float;
+
+namespace AscendC {
+// Two of these lie in a byte, the first in its low half.
+struct int4b_t {
+    int4b_t() = default;
+    int4b_t(int value) : storage(static_cast<uint8_t>(value & 0xf)) {}
+    operator int() const { return ((storage & 0xf) ^ 8) - 8; }
+    uint8_t storage;
+};
+}  // namespace AscendC
 
 namespace ascend_sim {
 
@@ -64,27 +75,46 @@ namespace ascend_sim {
 using Types = uint32_t;
 namespace types {
 constexpr Types I8 = 1 << 0, U8 = 1 << 1, I16 = 1 << 2, U16 = 1 << 3, I32 = 1 << 4, U32 = 1 << 5, I64 = 1 << 6,
-                U64 = 1 << 7, F16 = 1 << 8, BF16 = 1 << 9, F32 = 1 << 10, BOOL = 1 << 11, OTHER = 1 << 12;
+                U64 = 1 << 7, F16 = 1 << 8, BF16 = 1 << 9, F32 = 1 << 10, BOOL = 1 << 11, I4 = 1 << 12, OTHER = 1 << 13;
 constexpr Types INTEGERS = I8 | U8 | I16 | U16 | I32 | U32 | I64 | U64;
 constexpr Types FLOATS = F16 | BF16 | F32;
 }  // namespace types
 
 template <typename T>
 constexpr Types type_of = types::OTHER;
-template <> inline constexpr Types type_of<int8_t> = types::I8;
-template <> inline constexpr Types type_of<uint8_t> = types::U8;
-template <> inline constexpr Types type_of<int16_t> = types::I16;
-template <> inline constexpr Types type_of<uint16_t> = types::U16;
-template <> inline constexpr Types type_of<int32_t> = types::I32;
-template <> inline constexpr Types type_of<uint32_t> = types::U32;
-template <> inline constexpr Types type_of<int64_t> = types::I64;
-template <> inline constexpr Types type_of<uint64_t> = types::U64;
-template <> inline constexpr Types type_of<half> = types::F16;
-template <> inline constexpr Types type_of<bfloat16_t> = types::BF16;
-template <> inline constexpr Types type_of<float> = types::F32;
-template <> inline constexpr Types type_of<bool> = types::BOOL;
+template <>
+inline constexpr Types type_of<int8_t> = types::I8;
+template <>
+inline constexpr Types type_of<uint8_t> = types::U8;
+template <>
+inline constexpr Types type_of<int16_t> = types::I16;
+template <>
+inline constexpr Types type_of<uint16_t> = types::U16;
+template <>
+inline constexpr Types type_of<int32_t> = types::I32;
+template <>
+inline constexpr Types type_of<uint32_t> = types::U32;
+template <>
+inline constexpr Types type_of<int64_t> = types::I64;
+template <>
+inline constexpr Types type_of<uint64_t> = types::U64;
+template <>
+inline constexpr Types type_of<half> = types::F16;
+template <>
+inline constexpr Types type_of<bfloat16_t> = types::BF16;
+template <>
+inline constexpr Types type_of<float> = types::F32;
+template <>
+inline constexpr Types type_of<bool> = types::BOOL;
+template <>
+inline constexpr Types type_of<AscendC::int4b_t> = types::I4;
 
 const char* type_name(Types type);
+
+template <typename T>
+constexpr uint64_t bytes_of(uint64_t count) {
+    return type_of<T> == types::I4 ? count / 2 : count * sizeof(T);
+}
 
 // The type that arithmetic on T uses.
 template <typename T>

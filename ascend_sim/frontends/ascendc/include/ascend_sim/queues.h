@@ -16,6 +16,8 @@ struct Piece {
 Piece new_buffer(TPosition position, uint64_t bytes, Site site);
 Piece part_of(Piece whole, uint64_t offset, uint64_t bytes, Site site);
 void release_buffers();
+// What the TPipe has not given out.
+Piece spare_memory(TPosition position, Site site);
 
 // A queue's positions say between which pipes it sets flags.
 Queue* new_queue(TPosition from, TPosition to, int depth, int buffers, uint64_t bytes, Site site);
@@ -33,9 +35,25 @@ void*& current_pipe();
 
 namespace AscendC {
 
+template <typename T, TPosition position>
+bool PopStackBuffer(LocalTensor<T>& tensor, Site site = Site()) {
+    const auto piece = ascend_sim::spare_memory(position, site);
+    tensor = {piece.address, piece.bytes};
+    return true;
+}
+
 template <TPosition from, TPosition to, int32_t depth, auto mask = 0>
 class TQueBind {
 public:
+    // These two are for a queue of depth 0.
+    template <typename T>
+    void AllocTensor(LocalTensor<T>& tensor, Site site = Site()) {
+        tensor = AllocTensor<T>(site);
+    }
+    template <typename T>
+    void DeQue(LocalTensor<T>& tensor, Site site = Site()) {
+        tensor = DeQue<T>(site);
+    }
     template <typename T>
     LocalTensor<T> AllocTensor(Site site = Site()) {
         const auto piece = ascend_sim::allocate(queue_, site);
@@ -115,6 +133,12 @@ public:
     }
     template <typename T>
     void FreeTensor(const LocalTensor<T>&) const {}
+    template <typename T>
+    void EnQue(const LocalTensor<T>&) const {}  // it orders nothing
+    template <typename T>
+    LocalTensor<T> DeQue() const {
+        return Get<T>();
+    }
 
 private:
     friend class TPipe;

@@ -12,7 +12,7 @@ void barrier(pipe_t pipe, Site site = Site());
 int free_flag_id(pipe_t from, pipe_t to, bool keep, Site site);
 void release_flag_id(pipe_t from, pipe_t to, int id, Site site);
 
-void sync_all(bool vector_cores_only, Site site);
+void sync_all(bool vector_cores_only, Site site, int32_t first_cores = 0);
 void set_cross_core_flag(int mode, pipe_t pipe, int id, Site site);
 void wait_cross_core_flag(pipe_t pipe, int id, Site site);
 }  // namespace ascend_sim
@@ -37,13 +37,27 @@ using TEventID = int8_t;
 #define ASCEND_SIM_EVENT(from, to) from##_##to = PIPE_##from * PIPE_ALL + PIPE_##to
 #define ASCEND_SIM_EVENTS(a, b) ASCEND_SIM_EVENT(a, b), ASCEND_SIM_EVENT(b, a)
 enum class HardEvent : uint8_t {
-    ASCEND_SIM_EVENTS(MTE2, V), ASCEND_SIM_EVENTS(MTE3, V), ASCEND_SIM_EVENTS(MTE2, MTE3),
-    ASCEND_SIM_EVENTS(S, V), ASCEND_SIM_EVENTS(S, MTE2), ASCEND_SIM_EVENTS(S, MTE3),
-    ASCEND_SIM_EVENTS(MTE1, MTE2), ASCEND_SIM_EVENTS(MTE1, MTE3), ASCEND_SIM_EVENTS(MTE1, M),
-    ASCEND_SIM_EVENTS(MTE1, V), ASCEND_SIM_EVENTS(M, V), ASCEND_SIM_EVENTS(M, MTE2), ASCEND_SIM_EVENTS(M, S),
-    ASCEND_SIM_EVENTS(FIX, M), ASCEND_SIM_EVENTS(FIX, MTE1), ASCEND_SIM_EVENTS(FIX, MTE2),
-    ASCEND_SIM_EVENTS(FIX, MTE3), ASCEND_SIM_EVENTS(FIX, S), ASCEND_SIM_EVENTS(FIX, V),
-    ASCEND_SIM_EVENT(V, V), ASCEND_SIM_EVENT(FIX, FIX),
+    ASCEND_SIM_EVENTS(MTE2, V),
+    ASCEND_SIM_EVENTS(MTE3, V),
+    ASCEND_SIM_EVENTS(MTE2, MTE3),
+    ASCEND_SIM_EVENTS(S, V),
+    ASCEND_SIM_EVENTS(S, MTE2),
+    ASCEND_SIM_EVENTS(S, MTE3),
+    ASCEND_SIM_EVENTS(MTE1, MTE2),
+    ASCEND_SIM_EVENTS(MTE1, MTE3),
+    ASCEND_SIM_EVENTS(MTE1, M),
+    ASCEND_SIM_EVENTS(MTE1, V),
+    ASCEND_SIM_EVENTS(M, V),
+    ASCEND_SIM_EVENTS(M, MTE2),
+    ASCEND_SIM_EVENTS(M, S),
+    ASCEND_SIM_EVENTS(FIX, M),
+    ASCEND_SIM_EVENTS(FIX, MTE1),
+    ASCEND_SIM_EVENTS(FIX, MTE2),
+    ASCEND_SIM_EVENTS(FIX, MTE3),
+    ASCEND_SIM_EVENTS(FIX, S),
+    ASCEND_SIM_EVENTS(FIX, V),
+    ASCEND_SIM_EVENT(V, V),
+    ASCEND_SIM_EVENT(FIX, FIX),
 };
 #undef ASCEND_SIM_EVENTS
 #undef ASCEND_SIM_EVENT
@@ -64,9 +78,20 @@ void PipeBarrier(Site site = Site()) {
     ascend_sim::barrier(pipe, site);
 }
 
+template <pipe_t from, pipe_t to>
+struct TQueSync {
+    void SetFlag(TEventID id, Site site = Site()) { ascend_sim::set_pipe_flag(from, to, id, site); }
+    void WaitFlag(TEventID id, Site site = Site()) { ascend_sim::wait_pipe_flag(from, to, id, site); }
+};
+
 template <bool isAIVOnly = true>
 void SyncAll(Site site = Site()) {
     ascend_sim::sync_all(isAIVOnly, site);
+}
+// The form that a card does through counters in global memory. They are left as they were.
+template <bool isAIVOnly = true>
+void SyncAll(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t usedCores = 0, Site site = Site()) {
+    ascend_sim::sync_all(isAIVOnly, site, usedCores);
 }
 template <uint8_t modeId, pipe_t pipe>
 void CrossCoreSetFlag(uint16_t flagId, Site site = Site()) {
@@ -81,5 +106,7 @@ enum class CacheLine : uint8_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
 enum class DcciDst : uint8_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
 template <typename T, CacheLine line, DcciDst target = DcciDst::CACHELINE_ALL>
 void DataCacheCleanAndInvalid(const GlobalTensor<T>&) {}
+template <typename T, CacheLine line, DcciDst target = DcciDst::CACHELINE_ALL>
+void DataCacheCleanAndInvalid(const LocalTensor<T>&) {}
 
 }  // namespace AscendC

@@ -1,7 +1,7 @@
-// Constants, and what a core knows of itself.
+// What a core knows of itself.
 #pragma once
 
-#include "machine.h"
+#include "constants.h"
 
 namespace ascend_sim {
 // The launch's workspace, as SetSysWorkspace gave it.
@@ -14,13 +14,6 @@ inline int64_t get_subblockid() { return ascend_sim::identity.sub_block; }
 
 namespace AscendC {
 
-constexpr uint16_t ONE_BLK_SIZE = ascend_sim::BLOCK_BYTES;
-constexpr uint16_t ONE_REPEAT_BYTE_SIZE = ascend_sim::REPEAT_BYTES;
-constexpr uint8_t DEFAULT_BLK_STRIDE = 1;
-constexpr uint8_t DEFAULT_REPEAT_STRIDE = 8;
-constexpr uint8_t MAX_REPEAT_TIMES = 255;
-constexpr uint64_t RESERVED_WORKSPACE = 16 * 1024 * 1024;
-
 inline int64_t GetBlockNum() { return ascend_sim::identity.blocks; }
 inline int64_t GetSubBlockIdx() { return ascend_sim::identity.sub_block; }
 inline int64_t GetSubBlockNum() { return ascend_sim::identity.sub_blocks; }
@@ -32,8 +25,7 @@ inline void SetSysWorkspace(uint8_t* workspace) { ascend_sim::system_workspace()
 inline uint8_t* GetSysWorkSpacePtr() { return ascend_sim::system_workspace(); }
 inline uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace + RESERVED_WORKSPACE; }
 inline void InitSocState() {}  // each launch starts from a fresh state
-
-template <typename A, typename B>
-struct IsSameType : std::is_same<A, B> {};
+inline void SetSysWorkspaceForce(uint8_t* workspace) { SetSysWorkspace(workspace); }
+inline void ICachePreLoad(int64_t) {}  // it changes no value
 
 }  // namespace AscendC

@@ -1,4 +1,4 @@
-// The one road of element-wise vector instructions to their checks, their values and their record.
+// What all vector instructions share: masks, repeats and strides.
 #pragma once
 
 #include "numbers.h"
@@ -20,27 +20,44 @@ struct Strides {
     uint32_t block = 1, repeat = 8;
 };
 
-struct VectorOperand {
+// A tensor without its C++ type, so that the runtime library can do the work.
+struct Operand {
     LocalAddress address;
-    uint32_t element_bytes;
-    Strides strides;
+    Types type = types::OTHER;
+    uint32_t element_bytes = 0;
+    Strides strides{};
 };
 
-constexpr int MAX_OPERANDS = 4;
+template <typename T>
+Operand strided(const AscendC::LocalTensor<T>& tensor, uint32_t block = 1, uint32_t repeat = 8) {
+    return {tensor.address, type_of<T>, sizeof(T), {block, repeat}};
+}
 
-struct VectorInstruction {
-    const char* name;
-    Extent extent;
-    Site site;
-    int operand_count;
-    VectorOperand operands[MAX_OPERANDS];  // the result comes first
-    // Computes `count` neighbouring elements. `data` has a pointer for each operand.
-    void (*compute)(const void* formula, uint8_t* const* data, uint64_t count);
-    const void* formula;
+// A source that is a tensor, or one value for every element.
+struct Source : Operand {
+    Source() = default;
+    Source(const Operand& tensor) : Operand(tensor) {}
+    bool is_scalar = false;
+    uint64_t bits = 0;
 };
 
-void execute(const VectorInstruction& instruction);
-[[noreturn]] void lacks_type(const char* instruction, Types type, Site site);
+template <typename T, typename Value>
+Source scalar(const Value& value) {
+    Source source(Operand{{}, type_of<T>, sizeof(T)});
+    const T rounded = static_cast<T>(value);
+    source.is_scalar = true;
+    __builtin_memcpy(&source.bits, &rounded, sizeof rounded);
+    return source;
+}
+
+template <typename T, typename U>
+Source tensor_or_scalar(const AscendC::LocalTensor<U>& tensor) {
+    return strided(tensor);
+}
+template <typename T, typename Value>
+Source tensor_or_scalar(const Value& value) {
+    return scalar<T>(value);
+}
 
 // The mask is state of the core. In counter mode, `low` is the number of elements.
 struct VectorMask {
@@ -48,56 +65,29 @@ struct VectorMask {
     uint64_t low = ~uint64_t{0}, high = ~uint64_t{0};
 };
 VectorMask& vector_mask();
-void set_mask(uint64_t count, uint32_t element_bytes, const char* instruction, Site site);
-void set_mask(const uint64_t bits[2], uint32_t element_bytes, const char* instruction, Site site);
 
-template <typename T>
-struct Strided {
-    LocalAddress address;
-    Strides strides;
+// An instruction's mask argument: a number of elements, or two words of bits.
+struct Mask {
+    template <typename Number, typename = std::enable_if_t<std::is_convertible_v<Number, uint64_t>>>
+    Mask(Number elements) : count(static_cast<uint64_t>(elements)) {}
+    Mask(const uint64_t* words) : bits(words) {}
+    uint64_t count = 0;
+    const uint64_t* bits = nullptr;
 };
+void set_mask(Mask mask, uint32_t element_bytes, const char* instruction, Site site);
 
-template <typename T>
-Strided<T> strided(const AscendC::LocalTensor<T>& tensor, uint32_t block = 1, uint32_t repeat = 8) {
-    return {tensor.address, {block, repeat}};
+template <bool isSetMask>
+Extent masked(Mask mask, int64_t repeat_count, uint32_t element_bytes, const char* instruction, Site site) {
+    if (isSetMask) set_mask(mask, element_bytes, instruction, site);
+    return repeats(repeat_count);
 }
 
-template <typename Formula, typename Result, typename... Sources>
-struct ElementLoop {
-    template <size_t... Positions>
-    struct Over {
-        ASCEND_SIM_UNWATCHED static void compute(const void* formula, uint8_t* const* data, uint64_t count) {
-            const Formula& element = *static_cast<const Formula*>(formula);
-            auto* result = reinterpret_cast<Result*>(data[0]);
-            for (uint64_t i = 0; i < count; ++i) {
-                result[i] = static_cast<Result>(element(reinterpret_cast<const Sources*>(data[1 + Positions])[i]...));
-            }
-        }
-    };
-    static constexpr auto compute = Over<__integer_pack(sizeof...(Sources))...>::compute;
-};
+// An element-wise instruction. runtime/formulas.cpp has them all, with the types that each architecture takes.
+struct Formula;
+void apply(const Formula& formula, Extent extent, Site site, const Operand& result, const Source& a = {},
+           const Source& b = {}, const Source& c = {});
 
-// result[i] = formula(sources[i]...), rounded once into the result's type. `Accepted` are the types of the result.
-template <Types Accepted, typename Formula, typename Result, typename... Sources>
-void elementwise(const char* name, Extent extent, Site site, [[maybe_unused]] Formula formula,
-                 [[maybe_unused]] Strided<Result> result, [[maybe_unused]] Strided<Sources>... sources) {
-    if constexpr ((type_of<Result> & Accepted) != 0) {
-        execute(
-            {name,
-             extent,
-             site,
-             1 + sizeof...(Sources),
-             {{result.address, sizeof(Result), result.strides}, {sources.address, sizeof(Sources), sources.strides}...},
-             ElementLoop<Formula, Result, Sources...>::compute,
-             &formula});
-    } else {
-        static_cast<void>(extent);
-        lacks_type(name, type_of<Result>, site);
-    }
-}
-
-// The types that an instruction has on each architecture.
-constexpr Types by_arch(Types dav_2201, Types dav_3510) { return __NPU_ARCH__ == 2201 ? dav_2201 : dav_3510; }
+[[noreturn]] void lacks_type(const char* instruction, Types type, Site site);
 
 }  // namespace ascend_sim
 
@@ -109,16 +99,18 @@ enum class MaskMode : uint8_t { NORMAL, COUNTER };
 
 struct UnaryRepeatParams {
     UnaryRepeatParams() = default;
-    UnaryRepeatParams(uint16_t dstBlock, uint16_t srcBlock, uint8_t dstRepeat, uint8_t srcRepeat)
+    constexpr UnaryRepeatParams(uint16_t dstBlock, uint16_t srcBlock, uint8_t dstRepeat, uint8_t srcRepeat,
+                                bool = false)
         : dstBlkStride(dstBlock), srcBlkStride(srcBlock), dstRepStride(dstRepeat), srcRepStride(srcRepeat) {}
     uint16_t dstBlkStride = 1, srcBlkStride = 1;
     uint8_t dstRepStride = 8, srcRepStride = 8;
+    uint32_t blockNumber = 8;  // reserved
 };
 
 struct BinaryRepeatParams {
     BinaryRepeatParams() = default;
-    BinaryRepeatParams(uint8_t dstBlock, uint8_t src0Block, uint8_t src1Block, uint8_t dstRepeat, uint8_t src0Repeat,
-                       uint8_t src1Repeat)
+    constexpr BinaryRepeatParams(uint8_t dstBlock, uint8_t src0Block, uint8_t src1Block, uint8_t dstRepeat,
+                                 uint8_t src0Repeat, uint8_t src1Repeat)
         : dstBlkStride(dstBlock),
           src0BlkStride(src0Block),
           src1BlkStride(src1Block),
@@ -127,6 +119,7 @@ struct BinaryRepeatParams {
           src1RepStride(src1Repeat) {}
     uint8_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1;
     uint8_t dstRepStride = 8, src0RepStride = 8, src1RepStride = 8;
+    uint32_t blockNumber = 8;  // reserved
 };
 
 inline void SetMaskCount() { ascend_sim::vector_mask().is_counter = true; }
@@ -142,9 +135,32 @@ void SetVectorMask(int32_t count, Site site = Site()) {
     if constexpr (mode == MaskMode::COUNTER) {
         SetVectorMask<T, mode>(0, static_cast<uint64_t>(count));
     } else {
-        ascend_sim::set_mask(static_cast<uint64_t>(count), sizeof(T), "SetVectorMask", site);
+        ascend_sim::set_mask(count, sizeof(T), "SetVectorMask", site);
     }
 }
 inline void ResetMask() { SetVectorMask<half>(~uint64_t{0}, ~uint64_t{0}); }
+
+struct AscendCUtils {
+    template <typename T, bool isSetMask = true>
+    static void SetMask(uint64_t maskHigh, uint64_t maskLow) {
+        if (isSetMask) SetVectorMask<T>(maskHigh, maskLow);
+    }
+    template <typename T, bool isSetMask = true>
+    static void SetMask(int32_t count, Site site = Site()) {
+        if (isSetMask) SetVectorMask<T>(count, site);
+    }
+    template <typename T = void>
+    static void SetMaskCount() {
+        AscendC::SetMaskCount();
+    }
+    template <typename T = void>
+    static void SetMaskNorm() {
+        AscendC::SetMaskNorm();
+    }
+    static void ResetMask() { AscendC::ResetMask(); }
+    static void SetOverflow(uint64_t keeps_infinities, Site site = Site()) {
+        if (!keeps_infinities) ascend_sim::not_modelled(site, "the saturating mode of SetOverflow(0)");
+    }
+};
 
 }  // namespace AscendC

@@ -1,118 +1,73 @@
-// Each macro defines every form of one instruction: by count, and by repeats with a counted or a bitwise mask.
+// Each macro defines every form of one element-wise instruction: by count, and with a mask, repeats and strides.
 //
-// `accepted` is a by_arch(...) of types. `formula` is an expression in `a`, and in `b` for the second source or the
-// scalar. They are float for every floating type.
+// To add an instruction, use one of these, and give it a line in runtime/formulas.cpp.
 #pragma once
 
 #include "vector.h"
 
-#define ASCEND_SIM_BOTH_MASKS(FORM, ...) \
-    FORM(uint64_t, __VA_ARGS__)          \
-    FORM(::ascend_sim::MaskBits, __VA_ARGS__)
+#define ASCEND_SIM_FORMULA(Name)             \
+    namespace formulas {                     \
+    extern const ::ascend_sim::Formula Name; \
+    }
 
-namespace ascend_sim {
-
-// A bitwise mask. It is a class, so that a literal 0 is a count and not a null pointer.
-struct MaskBits {
-    MaskBits(const uint64_t* words) : bits(words) {}
-    operator const uint64_t*() const { return bits; }
-    const uint64_t* bits;
-};
-
-template <bool isSetMask, typename Mask>
-Extent masked(Mask mask, int64_t repeat_count, uint32_t element_bytes, const char* instruction, Site site) {
-    if (isSetMask) set_mask(mask, element_bytes, instruction, site);
-    return repeats(repeat_count);
-}
-
-}  // namespace ascend_sim
-
-#define ASCEND_SIM_UNARY(Name, accepted, formula)                                                        \
-    template <typename T>                                                                                \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count, Site site = Site()) { \
-        using namespace ::ascend_sim;                                                                    \
-        using namespace ::ascend_sim::types;                                                             \
-        auto element = [](auto x) {                                                                      \
-            const Wide<decltype(x)> a = x;                                                               \
-            return formula;                                                                              \
-        };                                                                                               \
-        elementwise<accepted>(#Name, first(count), site, element, strided(dst), strided(src));           \
-    }                                                                                                    \
-    ASCEND_SIM_BOTH_MASKS(ASCEND_SIM_UNARY_REPEATED, Name, accepted, formula)
-
-#define ASCEND_SIM_UNARY_REPEATED(Mask, Name, accepted, formula)                                                  \
+#define ASCEND_SIM_UNARY(Name)                                                                                    \
+    ASCEND_SIM_FORMULA(Name)                                                                                      \
+    template <typename T>                                                                                         \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count, Site site = Site()) {          \
+        using namespace ::ascend_sim;                                                                             \
+        apply(formulas::Name, first(count), site, strided(dst), strided(src));                                    \
+    }                                                                                                             \
     template <typename T, bool isSetMask = true>                                                                  \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Mask mask, int32_t repeatTimes,               \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, ::ascend_sim::Mask mask, int32_t repeatTimes, \
               const UnaryRepeatParams& params, Site site = Site()) {                                              \
         using namespace ::ascend_sim;                                                                             \
-        using namespace ::ascend_sim::types;                                                                      \
-        auto element = [](auto x) {                                                                               \
-            const Wide<decltype(x)> a = x;                                                                        \
-            return formula;                                                                                       \
-        };                                                                                                        \
-        elementwise<accepted>(#Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site, element, \
-                              strided(dst, params.dstBlkStride, params.dstRepStride),                             \
-                              strided(src, params.srcBlkStride, params.srcRepStride));                            \
+        apply(formulas::Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site,                 \
+              strided(dst, params.dstBlkStride, params.dstRepStride),                                             \
+              strided(src, params.srcBlkStride, params.srcRepStride));                                            \
     }
 
-#define ASCEND_SIM_BINARY(Name, accepted, formula)                                                              \
-    template <typename T>                                                                                       \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, int32_t count, \
-              Site site = Site()) {                                                                             \
-        using namespace ::ascend_sim;                                                                           \
-        using namespace ::ascend_sim::types;                                                                    \
-        auto element = [](auto x, auto y) {                                                                     \
-            const Wide<decltype(x)> a = x, b = y;                                                               \
-            return formula;                                                                                     \
-        };                                                                                                      \
-        elementwise<accepted>(#Name, first(count), site, element, strided(dst), strided(src0), strided(src1));  \
-    }                                                                                                           \
-    ASCEND_SIM_BOTH_MASKS(ASCEND_SIM_BINARY_REPEATED, Name, accepted, formula)
-
-#define ASCEND_SIM_BINARY_REPEATED(Mask, Name, accepted, formula)                                                 \
-    template <typename T, bool isSetMask = true>                                                                  \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, Mask mask,       \
-              int32_t repeatTimes, const BinaryRepeatParams& params, Site site = Site()) {                        \
-        using namespace ::ascend_sim;                                                                             \
-        using namespace ::ascend_sim::types;                                                                      \
-        auto element = [](auto x, auto y) {                                                                       \
-            const Wide<decltype(x)> a = x, b = y;                                                                 \
-            return formula;                                                                                       \
-        };                                                                                                        \
-        elementwise<accepted>(#Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site, element, \
-                              strided(dst, params.dstBlkStride, params.dstRepStride),                             \
-                              strided(src0, params.src0BlkStride, params.src0RepStride),                          \
-                              strided(src1, params.src1BlkStride, params.src1RepStride));                         \
+// `U` is the sources' type. The last arguments are the template's type parameters.
+#define ASCEND_SIM_TWO_SOURCES(Name, U, ...)                                                                        \
+    ASCEND_SIM_FORMULA(Name)                                                                                        \
+    template <__VA_ARGS__>                                                                                          \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1, int32_t count,     \
+              Site site = Site()) {                                                                                 \
+        using namespace ::ascend_sim;                                                                               \
+        apply(formulas::Name, first(count), site, strided(dst), strided(src0), strided(src1));                      \
+    }                                                                                                               \
+    template <__VA_ARGS__, bool isSetMask = true>                                                                   \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1,                    \
+              ::ascend_sim::Mask mask, int32_t repeatTimes, const BinaryRepeatParams& params, Site site = Site()) { \
+        using namespace ::ascend_sim;                                                                               \
+        apply(formulas::Name, masked<isSetMask>(mask, repeatTimes, widest<T, U>, #Name, site), site,                \
+              strided(dst, params.dstBlkStride, params.dstRepStride),                                               \
+              strided(src0, params.src0BlkStride, params.src0RepStride),                                            \
+              strided(src1, params.src1BlkStride, params.src1RepStride));                                           \
     }
+#define ASCEND_SIM_BINARY(Name) ASCEND_SIM_TWO_SOURCES(Name, T, typename T)
+#define ASCEND_SIM_MIXED_BINARY(Name) ASCEND_SIM_TWO_SOURCES(Name, U, typename T, typename U)
 
-// The scalar is first rounded into the tensor's type.
-#define ASCEND_SIM_WITH_SCALAR(Name, accepted, formula)                                           \
-    template <typename T, bool isSetMask = true, typename Scalar>                                 \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalar, int32_t count, \
-              Site site = Site()) {                                                               \
-        using namespace ::ascend_sim;                                                             \
-        using namespace ::ascend_sim::types;                                                      \
-        const Wide<T> b = static_cast<T>(scalar);                                                 \
-        auto element = [b](auto x) {                                                              \
-            const Wide<decltype(x)> a = x;                                                        \
-            return formula;                                                                       \
-        };                                                                                        \
-        elementwise<accepted>(#Name, first(count), site, element, strided(dst), strided(src));    \
-    }                                                                                             \
-    ASCEND_SIM_BOTH_MASKS(ASCEND_SIM_WITH_SCALAR_REPEATED, Name, accepted, formula)
-
-#define ASCEND_SIM_WITH_SCALAR_REPEATED(Mask, Name, accepted, formula)                                             \
-    template <typename T, bool isSetMask = true, typename Scalar>                                                  \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalar, Mask mask, int32_t repeatTimes, \
-              const UnaryRepeatParams& params, Site site = Site()) {                                               \
-        using namespace ::ascend_sim;                                                                              \
-        using namespace ::ascend_sim::types;                                                                       \
-        const Wide<T> b = static_cast<T>(scalar);                                                                  \
-        auto element = [b](auto x) {                                                                               \
-            const Wide<decltype(x)> a = x;                                                                         \
-            return formula;                                                                                        \
-        };                                                                                                         \
-        elementwise<accepted>(#Name, masked<isSetMask>(mask, repeatTimes, sizeof(T), #Name, site), site, element,  \
-                              strided(dst, params.dstBlkStride, params.dstRepStride),                              \
-                              strided(src, params.srcBlkStride, params.srcRepStride));                             \
+// The scalar is first rounded into the source's type.
+#define ASCEND_SIM_SOURCE_AND_SCALAR(Name, U, ...)                                                               \
+    ASCEND_SIM_FORMULA(Name)                                                                                     \
+    template <__VA_ARGS__, bool isSetMask = true, typename Value>                                                \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, const Value& value, int32_t count,           \
+              Site site = Site()) {                                                                              \
+        using namespace ::ascend_sim;                                                                            \
+        apply(formulas::Name, isSetMask ? first(count) : repeats(1), site, strided(dst), strided(src),           \
+              scalar<U>(value));                                                                                 \
+    }                                                                                                            \
+    template <__VA_ARGS__, bool isSetMask = true, typename Value>                                                \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, const Value& value, ::ascend_sim::Mask mask, \
+              int32_t repeatTimes, const UnaryRepeatParams& params, Site site = Site()) {                        \
+        using namespace ::ascend_sim;                                                                            \
+        apply(formulas::Name, masked<isSetMask>(mask, repeatTimes, widest<T, U>, #Name, site), site,             \
+              strided(dst, params.dstBlkStride, params.dstRepStride),                                            \
+              strided(src, params.srcBlkStride, params.srcRepStride), scalar<U>(value));                         \
     }
+#define ASCEND_SIM_WITH_SCALAR(Name) ASCEND_SIM_SOURCE_AND_SCALAR(Name, T, typename T)
+
+namespace ascend_sim {
+template <typename T, typename U>
+constexpr uint32_t widest = sizeof(T) > sizeof(U) ? sizeof(T) : sizeof(U);
+}
