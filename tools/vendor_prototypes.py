@@ -2,7 +2,8 @@
 
 python tools/vendor_prototypes.py REPOSITORY_FOLDER... > ascend_sim/frontends/capi/irregular.toml
 
-Any other difference from an operator's signature is a fault of ours, and goes to standard error.
+Any other difference from an operator's signature is a fault of ours, and goes to standard error. Our release of
+ops-transformer is older than op-plugin's, so the entry points that it lacks, or has in an earlier form, are only listed.
 """
 
 import re
@@ -14,6 +15,7 @@ from ascend_sim.planning.registry import all_operators
 
 _PHASE_ONE = re.compile(r"aclnnStatus\s+(aclnn\w+)GetWorkspaceSize\s*\(([^)]*)\)")
 _SAME_TYPES = {"int": "int32_t", "size_t": "uint64_t"}
+_OLDER_REPOSITORY, _CHANGED_SINCE = "ops-transformer/", {"aclnnMlaPrologV3WeightNz"}
 
 
 def declarations(folders: list[Path]) -> dict[str, tuple[str, list[str]]]:
@@ -40,8 +42,12 @@ def plain(c_type: str) -> str:
 
 def main() -> None:
     theirs, headers, constness = declarations([Path(folder) for folder in sys.argv[1:]]), [], []
+    not_compared = []
     for name, operator in sorted(all_operators().items()):
         if not operator.in_c:
+            continue
+        if name in _CHANGED_SINCE or (name not in theirs and operator.source.startswith(_OLDER_REPOSITORY)):
+            not_compared.append(name)
             continue
         if name not in theirs:
             print(f"{name}: no declaration found", file=sys.stderr)
@@ -60,6 +66,8 @@ def main() -> None:
     print("[headers]", *headers, sep="\n")
     print("\n# The positions of outputs and strings that are const, and of other inputs that are not.")
     print("[constness]", *constness, sep="\n")
+    print("\n# Not compared: these follow op-plugin's calls or later docs.")
+    print(*(f"#   {name}" for name in not_compared), sep="\n")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import numpy as np
 
 import ascend_sim as sim
 from ascend_sim.core.descriptors import in_format
-from ascend_sim.core.dtypes import COMPLEX, FLOATS, as_dtype
+from ascend_sim.core.dtypes import COMPLEX, FLOATS, VALUELESS, as_dtype
 from ascend_sim.core.formats import PRIVATE_FORMATS
 from ascend_sim.planning.program import plan_on
 from ascend_sim.planning.registry import find_operator
@@ -94,7 +94,7 @@ def refusal_of(npu, name, call):
 
     try:
         at_launch = plan_on(find_operator(name), npu.soc, list(map(describe, call))).tiling_refusal
-    except sim.AclError as refusal:
+    except (sim.AclError, sim.NotModelledError) as refusal:
         return refusal
     return at_launch and sim.AclError(*at_launch)
 
@@ -143,7 +143,8 @@ def check_values(npu, record, layouts=LAYOUTS):
         for layout in layouts:
             context = f"{record.name}({summary(call)}), {layout.__name__}, on {npu.soc}"
             try:
-                results = [tensor.numpy() for tensor in launch(npu, record.name, call, layout, record.dense_outputs)]
+                written = launch(npu, record.name, call, layout, record.dense_outputs)
+                results = [None if tensor.dtype in VALUELESS else tensor.numpy() for tensor in written]
             except sim.AclError as refusal:
                 if layout is contiguous or not any(reason in refusal.reason for reason in STRIDES_REFUSED):
                     raise

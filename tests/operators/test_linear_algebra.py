@@ -124,7 +124,9 @@ def test_deep_int8_sums_are_exact(a2):
 def test_int32_matrices_hold_int4_values(a2):
     def call(rows):
         matrices = np.ones((2, 2), "int32"), np.ones((rows, 1), "int32")
-        return quantized(*matrices, np.ones(8, "float32").view("int32").astype("int64"), Output((2, 8), np.dtype("float16")))
+        return quantized(
+            *matrices, np.ones(8, "float32").view("int32").astype("int64"), Output((2, 8), np.dtype("float16"))
+        )
 
     assert [status(a2, "aclnnQuantMatmulV5", *call(rows)) for rows in (16, 2)] == [0, 161002]
     assert harness.launch(a2, "aclnnQuantMatmulV5", call(16))[0].numpy().tolist() == [[2, 0, 0, 0, 0, 0, 0, 0]] * 2

@@ -22,7 +22,11 @@ from ascend_ops.attention.signatures import Outputs
 from ascend_ops.kernels import contiguous, view_copy
 from ascend_sim.authoring import (
     BF16,
+    F4_E2M1,
+    F8_E4M3,
+    F8_E5M2,
     F16,
+    HIF8,
     I8,
     I32,
     DType,
@@ -35,8 +39,8 @@ from ascend_sim.authoring import (
     dtype_table,
 )
 
-_QUERY_DTYPES = dtype_table(F16, a2_kernels=[BF16, I8])
-_CACHE_DTYPES = dtype_table(F16, I8, a2_kernels=[BF16, I32])
+_QUERY_DTYPES = dtype_table(F16, a2_kernels=[BF16, I8], regbase=[F8_E4M3])
+_CACHE_DTYPES = dtype_table(F16, I8, a2_kernels=[BF16, I32], regbase=[F8_E4M3])
 _LAYOUTS = {
     FUSED: LAYOUTS,
     PROMPT: ("BSH", "BSND", "BNSD", "NSD", "BNSD_BSND", "TND"),
@@ -50,9 +54,16 @@ def _require_modelled(op: Op, call: InferenceArguments) -> None:
     unknown = [
         x.name for name, x in vars(call).items() if isinstance(x, Operand) and name not in InferenceInputs._fields
     ]
+    query, key, is_padded = call.query, call.key[0], call.query_padding_size or call.kv_padding_size
     cases = {
         "a tensor for each sequence in key or value": max(len(call.key), len(call.value)) > 1,
-        f"keys of {call.key[0].dtype}": op.has("regbase") and call.key[0].dtype.name.startswith("float8"),
+        f"keys of {key.dtype}": op.has("regbase") and key.dtype in (F8_E5M2, HIF8, F4_E2M1),
+        "a float8 query with no queryRope": op.has("regbase") and query.dtype == F8_E4M3 and not call.query_rope,
+        "a padding for a paged or an int4 cache": is_padded and (call.block_table or key.dtype == I32),
+        "a shared prefix for a quantised cache": call.key_shared_prefix and key.dtype != query.dtype,
+        "a prefix or a padding for TND or queryRope on this SoC": op.has("regbase")
+        and (is_padded or call.key_shared_prefix)
+        and (call.is_packed or call.query_rope),
         "the layout SH": call.input_layout == "SH" and call.kernel_type == PROMPT,
         "a paged cache on this SoC": call.block_table is not None and not op.has("a2_kernels"),
         "a bias for packed tokens": call.is_packed and call.pse_shift is not None,
@@ -175,11 +186,11 @@ def _sample(dtype: DType) -> dict[str, Any]:
 _SUMMARIES = {
     forms.V2: "softmax(query @ key.T * scale + bias) @ value for inference, with a plain or a paged cache. Tiling "
     "refuses in phase 1, with 561002, also a key or value that is not contiguous. Quantisation follows op-plugin's "
-    "doc. Left padding, shared prefixes and tensor lists are not modelled.",
+    "doc, as do left padding and shared prefixes. Tensor lists are not modelled.",
     forms.V3: "As aclnnFusedInferAttentionScoreV2, with separate rotary parts of the query and the key.",
     forms.V4: "As aclnnFusedInferAttentionScoreV3, with a sink for each head, and scales for an int8 query.",
-    forms.V5: "As aclnnFusedInferAttentionScoreV4. 8-bit floats are not modelled, and DAV_3510's limits on sizes are "
-    "not checked.",
+    forms.V5: "As aclnnFusedInferAttentionScoreV4. A float8_e4m3fn cache, or such a query with queryRope, follows "
+    "the rules for int8. Other narrow floats are not modelled, and DAV_3510's limits on sizes are not checked.",
 }
 for _form, _summary in _SUMMARIES.items():
     _form.declare("ops-transformer/attention/fused_infer_attention_score", _summary, _attend, _results, _sample)

@@ -9,7 +9,7 @@ from ascend_ops.attention.paging import cache_depth
 from ascend_ops.attention.signatures import Signature
 from ascend_ops.attention.spans import Span, stretches
 from ascend_ops.attention.sparsity import UNLIMITED, Window, length, window_for
-from ascend_sim.authoring import I32, Array, Operand, TensorSpec
+from ascend_sim.authoring import F8_E4M3, I8, I32, Array, Operand, TensorSpec
 
 #: The part after "_" is the result's layout.
 LAYOUTS = (
@@ -19,6 +19,8 @@ LAYOUTS = (
 #: The sparseMode whose mask covers the new tokens alone. Each query sees all older keys.
 TREE_MASK = 9
 _INT4_IN_WORD = 8
+#: The dtypes of a quantised query or cache, besides int4.
+ONE_BYTE = I8, F8_E4M3
 FUSED, PROMPT, INCREMENTAL = "FusedInferAttentionScore", "PromptFlashAttention", "IncreFlashAttention"
 
 
@@ -38,6 +40,7 @@ class InferenceSettings:
     softmax_lse_flag: bool = False
     actual_seq_lengths: Sequence[int] | None = None
     actual_seq_lengths_kv: Sequence[int] | None = None
+    actual_shared_prefix_len: Sequence[int] | None = None
     antiquant_mode: int = 0
     key_antiquant_mode: int = 0
     value_antiquant_mode: int = 0
@@ -75,8 +78,14 @@ class InferenceSettings:
         """One query for each sequence takes a kernel of its own, which ignores the sparse mode and the window."""
         return sizes.rows == 1 and not self.is_packed and not has_rope and self.kernel_type != PROMPT
 
-    def spans(self, sizes: Sizes, *, paged: bool, windowed: bool) -> list[Span]:
-        """One for each sequence. With a paged cache, its columns count from its own first key."""
+    def prefix_length(self, prefix: TensorSpec | Array | None) -> int:
+        """How many shared keys come before each sequence's own."""
+        if prefix is None:
+            return 0
+        return int((self.actual_shared_prefix_len or [prefix.shape[self.layout.index("S")]])[0])
+
+    def spans(self, sizes: Sizes, *, paged: bool, windowed: bool, prefix: int = 0) -> list[Span]:
+        """One for each sequence. With a paged cache or a shared prefix, its columns count from its own first key."""
         queries, keys = self.actual_seq_lengths or (), self.actual_seq_lengths_kv or ()
         if self.is_packed:
             columns = [slice(0, count) for count in keys] if paged else stretches(keys)
@@ -87,7 +96,7 @@ class InferenceSettings:
                 _each(keys, sizes.batch, sizes.columns),
             )
             pairs = enumerate(zip(*counts, strict=False))
-            places = [(slice(item, item + 1), slice(0, rows), slice(0, keys)) for item, (rows, keys) in pairs]
+            places = [(slice(item, item + 1), slice(0, rows), slice(0, prefix + own)) for item, (rows, own) in pairs]
         window = self.sparse_mode, self.pre_tokens, self.next_tokens
         return [
             Span(*place, window_for(*window, *map(length, place[1:])) if windowed else Window()) for place in places
@@ -135,7 +144,6 @@ class InferenceArguments(InferenceSettings):
     pse_type: int = 0
 
     #: These matter only with the arguments that are not modelled.
-    actual_shared_prefix_len: Sequence[int] | None = None
     q_start_idx: Sequence[int] | None = None
     kv_start_idx: Sequence[int] | None = None
 
@@ -168,6 +176,10 @@ class InferenceInputs(NamedTuple):
     value_antiquant_scale: Any
     value_antiquant_offset: Any
     dequant_scale_query: Any
+    query_padding_size: Any
+    kv_padding_size: Any
+    key_shared_prefix: Any
+    value_shared_prefix: Any
 
 
 @dataclass(frozen=True, kw_only=True)

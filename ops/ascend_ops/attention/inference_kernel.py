@@ -8,7 +8,14 @@ import numpy as np
 
 from ascend_ops.attention import inference_arguments as forms
 from ascend_ops.attention.blockwise import HIDDEN, Scoring, attend
-from ascend_ops.attention.inference_arguments import FUSED, PROMPT, TREE_MASK, InferenceInputs, InferenceSettings
+from ascend_ops.attention.inference_arguments import (
+    FUSED,
+    ONE_BYTE,
+    PROMPT,
+    TREE_MASK,
+    InferenceInputs,
+    InferenceSettings,
+)
 from ascend_ops.attention.inference_quantization import cache_scales, factor_of, quantized_result
 from ascend_ops.attention.inference_tiling import mask_shape
 from ascend_ops.attention.layouts import Sizes, by_heads
@@ -40,7 +47,7 @@ _OUTPUTS = 2
 #: The kernel reads these where they lie.
 CACHES = "key", "value", "key_rope"
 _INTEGER_FIDELITY = stand_in(
-    "with an int8 query the chip rounds the weights to int8, tile by tile; here they stay float32"
+    "with an 8-bit query the chip rounds the weights to 8 bits, tile by tile; here they stay float32"
 )
 
 
@@ -49,7 +56,32 @@ def _describe(x: InferenceInputs, settings: InferenceSettings) -> tuple[Sizes, l
     paged = x.block_table is not None
     sizes = settings.sizes(x.query, x.value, paged=paged)
     decodes = settings.decodes(sizes, has_rope=x.query_rope is not None)
-    return sizes, settings.spans(sizes, paged=paged, windowed=x.atten_mask is not None and not decodes), decodes
+    ignores_window = decodes or (not settings.sparse_mode and any(is_padded(x, settings, sizes)))
+    windowed, prefix = x.atten_mask is not None and not ignores_window, settings.prefix_length(x.key_shared_prefix)
+    return sizes, settings.spans(sizes, paged=paged, windowed=windowed, prefix=prefix), decodes
+
+
+def is_padded(x: InferenceInputs, settings: InferenceSettings, sizes: Sizes) -> tuple[bool, bool]:
+    """Whether the queries, and whether the keys, are padded on the left. A padding counts only with lengths."""
+    return (
+        x.query_padding_size is not None and bool(settings.actual_seq_lengths) and sizes.rows > 1,
+        x.kv_padding_size is not None and bool(settings.actual_seq_lengths_kv),
+    )
+
+
+def _starts(x: InferenceInputs, settings: InferenceSettings, sizes: Sizes, span: Span) -> list[int]:
+    """Where a sequence's queries and keys begin. With a padding, they end that far before the end of their axis."""
+    paddings, wholes = (x.query_padding_size, x.kv_padding_size), (sizes.rows, sizes.columns)
+    return [
+        whole - max(int(padding.flat[0]), 0) - count if padded else 0
+        for padded, padding, whole, count in zip(
+            is_padded(x, settings, sizes), paddings, wholes, span.extents, strict=True
+        )
+    ]
+
+
+def _moved(part: slice, by: int) -> slice:
+    return slice(part.start + by, part.stop + by)
 
 
 def _skipped(span: Span) -> int:
@@ -62,7 +94,12 @@ def _keys_and_values(
 ) -> tuple[Array, Array]:
     """These tokens of one sequence, as BNSD, with the key's rotary part joined to it."""
     heads, stored, pages = settings.key_heads, [part for part in (x.key, x.value, x.key_rope) if part is not None], None
-    if x.block_table is None:
+    if x.key_shared_prefix is not None:
+        count, prefixes = settings.prefix_length(x.key_shared_prefix), (x.key_shared_prefix, x.value_shared_prefix)
+        shared = (by_heads(part, settings.layout, heads)[:, :, :count] for part in prefixes)
+        own = (by_heads(part, settings.layout, heads)[span.batch] for part in stored)
+        key, value, *rope = (np.concatenate(pair, axis=2)[:, :, tokens] for pair in zip(shared, own, strict=True))
+    elif x.block_table is None:
         key, value, *rope = (by_heads(part, settings.layout, heads)[span.keys][:, :, tokens] for part in stored)
     else:
         pages = pages_of(chip, x.block_table, item, tokens, settings.block_size, len(x.key))
@@ -77,11 +114,11 @@ def _keys_and_values(
 
 
 def _as_float(x: Array) -> Array:
-    return x.astype(F32) if x.dtype == I8 else widen(x)
+    return x.astype(F32) if x.dtype in ONE_BYTE else widen(x)
 
 
 def _queries(x: InferenceInputs, layout: str, heads: int) -> Array:
-    """The scale of an int8 query also multiplies its rotary part, as that of the key does."""
+    """The scale of an 8-bit query also multiplies its rotary part, as that of the key does."""
     parts = [_as_float(by_heads(part, layout, heads)) for part in (x.query, x.query_rope) if part is not None]
     query = np.concatenate(parts, axis=3) if len(parts) > 1 else parts[0]
     if x.dequant_scale_query is None:
@@ -109,10 +146,17 @@ def _compute(chip: Chip, out: Array, lse: Array, *inputs: Any, settings: Inferen
     sizes, spans, decodes = _describe(x, settings)
     out, query = by_heads(out, settings.result_layout, sizes.heads), _queries(x, settings.layout, sizes.heads)
     zeroes_blind_rows = bool(settings.inner_precise & _ZEROES_BLIND_ROWS) and not decodes
-    for item, span in enumerate(spans):
-        if span.is_empty:
+    for item, unmoved in enumerate(spans):
+        first_row, first_key = _starts(x, settings, sizes, unmoved)
+        if unmoved.is_empty or (first_key < 0 and decodes):
             continue
-        tokens = slice(_skipped(span), length(span.columns))
+        if min(first_row, first_key) < 0:
+            starts = np.array([first_row, first_key])
+            chip.check_indices("the start of the padded queries and keys", starts, 0, max(sizes.rows, sizes.columns))
+        skipped = _skipped(unmoved)
+        tokens = _moved(slice(skipped, length(unmoved.columns)), first_key)
+        span = replace(unmoved, rows=_moved(unmoved.rows, first_row))
+        held = replace(span, columns=slice(span.columns.start, span.columns.stop + first_key))
         if x.atten_mask is None:
             mask = None
         elif settings.sparse_mode in COMPRESSED and not decodes:
@@ -123,13 +167,13 @@ def _compute(chip: Chip, out: Array, lse: Array, *inputs: Any, settings: Inferen
             mask = _of_item(x.atten_mask.reshape(mask_shape(x.atten_mask.shape, decodes=decodes)), span, tokens)
         scoring = Scoring(
             settings.scale_value * factor_of(x.deq_scale1),
-            Window(span.window.before + tokens.start, span.window.after - tokens.start),
+            Window(span.window.before + skipped, span.window.after - skipped),
             mask=mask,
             bias=None if x.pse_shift is None else _of_item(x.pse_shift, span, tokens),
             sink=None if x.learnable_sink is None else widen(x.learnable_sink),
             zeroes_blind_rows=zeroes_blind_rows or span.window.leaves_blind_rows(*span.extents),
         )
-        key, value = _keys_and_values(chip, x, settings, item, span, tokens)
+        key, value = _keys_and_values(chip, x, settings, item, held, tokens)
         result, peaks, totals = attend(query[span.queries], key, value, scoring)
         if x.deq_scale2 is not None:
             result *= np.float32(factor_of(x.quant_scale1) * factor_of(x.deq_scale2))
@@ -144,7 +188,9 @@ def _compute(chip: Chip, out: Array, lse: Array, *inputs: Any, settings: Inferen
 def results(x: InferenceInputs, settings: InferenceSettings) -> list[TensorSpec]:
     sizes = settings.sizes(x.query, x.value, paged=x.block_table is not None)
     lse = sizes.row_shape(settings.layout, 1) if settings.softmax_lse_flag else (0,)
-    unquantized = x.query.dtype if x.query.dtype != I8 else F16 if x.query_rope is None else x.query_rope.dtype
+    unquantized = (
+        x.query.dtype if x.query.dtype not in ONE_BYTE else F16 if x.query_rope is None else x.query_rope.dtype
+    )
     dtype = unquantized if x.quant_scale2 is None else I8
     return [TensorSpec(sizes.result_shape(settings.result_layout), dtype), TensorSpec(lse, F32)]
 
@@ -204,7 +250,10 @@ def kernel_for(x: InferenceInputs, settings: InferenceSettings) -> Kernel:
     partly_read: tuple[str, ...] = ()
     if rows < sizes.batch * sizes.rows:
         partly_read += "query", "query_rope", "dequant_scale_query"
+    if x.key_shared_prefix is not None:
+        columns -= sizes.batch * settings.prefix_length(x.key_shared_prefix)
+        partly_read += ("key_shared_prefix", "value_shared_prefix") * bool(settings.actual_shared_prefix_len)
     if x.block_table is not None or columns < sizes.batch * sizes.columns:
         scales = (name for name in InferenceInputs._fields if "antiquant" in name)
         partly_read += *CACHES, "block_table", *scales
-    return _kernel(settings.kernel_type, partly_read, x.block_table is not None, x.query.dtype == I8)
+    return _kernel(settings.kernel_type, partly_read, x.block_table is not None, x.query.dtype in ONE_BYTE)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascend_ops.attention.inference_arguments import InferenceArguments, InferenceInputs, InferenceSettings
+from ascend_ops.attention.inference_arguments import ONE_BYTE, InferenceArguments, InferenceInputs, InferenceSettings
 from ascend_ops.attention.layouts import Sizes
 from ascend_ops.attention.paging import NZ_RANK, from_pages
 from ascend_ops.quantization.codes import decoded, encoded
@@ -92,17 +92,17 @@ def check_quantization(checks: Checks, call: InferenceArguments, sizes: Sizes, o
     (key,), query = call.key, call.query
     if call.quant_scale2 is None:
         checks.require(call.quant_offset2 is None, "quantOffset2 needs quantScale2")
-        unquantized = (call.query_rope.dtype if call.query_rope else F16) if query.dtype == I8 else query.dtype
+        unquantized = (call.query_rope.dtype if call.query_rope else F16) if query.dtype in ONE_BYTE else query.dtype
         checks.check_dtype(out, {unquantized})
     else:
         _check_result(checks, call, call.quant_scale2, sizes, out)
-    if query.dtype == I8:
+    if query.dtype in ONE_BYTE:
         checks.check_same_dtype(query, key)
         (_check_whole_latent if call.query_rope else _check_whole)(checks, call, sizes)
         return
     whole = call.deq_scale1, call.quant_scale1, call.deq_scale2, call.dequant_scale_query
     checks.require(not any(whole), f"the query is {query.dtype}, so it and the scores take no scale")
-    if key.dtype in (I8, I32):
+    if key.dtype in (*ONE_BYTE, I32):
         _check_cache(checks, call, sizes)
     else:
         checks.check_same_dtype(query, key)
@@ -126,7 +126,7 @@ def _check_offset(checks: Checks, scale: Operand, offset: Operand | None) -> Non
 
 
 def _check_single(checks: Checks, name: str, scale: Operand | None, *other_dtypes: Any) -> None:
-    checks.require(scale is not None and scale.size == 1, f"an int8 query needs {name}, with one element")
+    checks.require(scale is not None and scale.size == 1, f"an 8-bit query needs {name}, with one element")
     if scale is not None:
         checks.check_dtype(scale, {F32, *other_dtypes})
 
@@ -145,12 +145,12 @@ def _check_whole_latent(checks: Checks, call: InferenceArguments, sizes: Sizes) 
     checks.require(
         modes == (Granularity.HEAD_TOKEN, 0, 0), f"the modes of query, key and value are {modes}; use 3, 0, 0"
     )
-    checks.require(not call.key_antiquant_offset and not call.value_antiquant_offset, "an int8 query takes no offsets")
+    checks.require(not call.key_antiquant_offset and not call.value_antiquant_offset, "an 8-bit query takes no offsets")
     _check_single(checks, "the key's scale", call.key_antiquant_scale)
     _check_single(checks, "the value's scale", call.value_antiquant_scale)
     scale, rows = call.dequant_scale_query, sizes.batch * sizes.heads * sizes.rows
     fits = scale is not None and scale.size == rows and scale.dtype == F32
-    checks.require(fits, f"an int8 query needs a float32 scale for each head of each token, {rows} in all")
+    checks.require(fits, f"an 8-bit query needs a float32 scale for each head of each token, {rows} in all")
 
 
 def _check_cache(checks: Checks, call: InferenceArguments, sizes: Sizes) -> None:

@@ -7,12 +7,12 @@ only the shapes are checked.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ascend_ops.attention.inference_arguments import PROMPT, TREE_MASK, InferenceArguments, packing
+from ascend_ops.attention.inference_arguments import ONE_BYTE, PROMPT, TREE_MASK, InferenceArguments, packing
 from ascend_ops.attention.layouts import Sizes, shape_in
 from ascend_ops.attention.paging import NZ_RANK, cache_shape
 from ascend_ops.attention.spans import Span
 from ascend_ops.attention.sparsity import COMPRESSED, COMPRESSED_SIDE, SparseMode
-from ascend_sim.authoring import BF16, BOOL, F16, I8, I32, U8, Checks, NotModelledError, Operand
+from ascend_sim.authoring import BF16, BOOL, F16, I8, I32, I64, U8, Checks, NotModelledError, Operand
 
 _MAX_BATCH, _MAX_PACKED_BATCH, _MAX_HEADS, _MAX_GROUP, _MAX_DEPTH = 65536, 4096, 256, 64, 512
 _DEPTH_BLOCK = 16
@@ -35,7 +35,9 @@ def check_call(checks: Checks, call: InferenceArguments, sizes: Sizes) -> None:
     checks.check_shape(call.query, sizes.shapes(call.layout)[0])
     _check_keys(checks, call, sizes)
     _check_lengths(checks, call, sizes)
+    _check_prefix_and_padding(checks, call, sizes)
     spans = call.spans(sizes, paged=paged, windowed=False)
+    sizes = replace(sizes, columns=sizes.columns + call.prefix_length(call.key_shared_prefix))
     if call.block_table is not None:
         _check_pages(checks, call, call.block_table, spans)
     decodes = call.decodes(sizes, has_rope=has_rope)
@@ -67,7 +69,7 @@ def _check_keys(checks: Checks, call: InferenceArguments, sizes: Sizes) -> None:
     (key,), (value,), paged = call.key, call.value, call.block_table is not None
     checks.require((call.query_rope is None) == (call.key_rope is None), "queryRope and keyRope go together")
     if call.query_rope is not None and call.key_rope is not None:
-        checks.check_dtype(call.query_rope, {BF16 if call.query.dtype == I8 else call.query.dtype})
+        checks.check_dtype(call.query_rope, {BF16 if call.query.dtype in ONE_BYTE else call.query.dtype})
         checks.check_same_dtype(call.query_rope, call.key_rope)
         checks.check_shape(call.query_rope, replace(sizes, depth=_ROPE_DEPTH).shapes(call.layout)[0])
     for x, depth in (key, sizes.depth), (value, sizes.value_depth), (call.key_rope, _ROPE_DEPTH):
@@ -105,6 +107,28 @@ def _check_lengths(checks: Checks, call: InferenceArguments, sizes: Sizes) -> No
             checks.require(count <= 1 or count >= sizes.batch, f"{name} has {count} entries, for {sizes.batch} items")
             fits = all(0 <= length <= whole for length in lengths[: sizes.batch])
             checks.require(fits, f"each entry of {name} must be in [0, {whole}]")
+
+
+def _check_prefix_and_padding(checks: Checks, call: InferenceArguments, sizes: Sizes) -> None:
+    key, value = call.key_shared_prefix, call.value_shared_prefix
+    paddings = [x for x in (call.query_padding_size, call.kv_padding_size) if x is not None]
+    for padding in paddings:
+        checks.check_dtype(padding, {I64})
+        checks.require(not padding.is_empty, f"{padding.name} is empty")
+    checks.require((key is None) == (value is None), "keySharedPrefix and valueSharedPrefix go together")
+    is_plain = not (call.is_packed or call.query_rope)
+    checks.require(is_plain or not (key or paddings), "a prefix or a padding goes with neither TND nor queryRope")
+    if key is None or value is None:
+        return
+    fits = not (call.block_table or paddings) and call.query.dtype != I8
+    checks.require(fits, "a shared prefix goes with no paged cache, padding or int8 query")
+    checks.check_same_dtype(call.key[0], key, value)
+    checks.check_rank(key, least=len(call.layout), most=len(call.layout))
+    count = key.shape[call.layout.index("S")]
+    for x, depth in (key, sizes.depth), (value, sizes.value_depth):
+        checks.check_shape(x, shape_in(call.layout, 1, sizes.key_heads, count, depth))
+    used = call.actual_shared_prefix_len or [count]
+    checks.require(len(used) == 1 and 0 <= used[0] <= count, f"actualSharedPrefixLen must be one length up to {count}")
 
 
 def _check_pages(checks: Checks, call: InferenceArguments, table: Operand, spans: Sequence[Span]) -> None:

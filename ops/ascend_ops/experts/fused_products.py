@@ -16,9 +16,9 @@ from ascend_ops.linalg.kernels import ND, NZ
 from ascend_ops.quantization.codes import FLOAT4, encoded
 from ascend_ops.quantization.launching import BYTE_FLOATS, HALVES, target
 from ascend_ops.quantization.scaling import symmetric
+from ascend_ops.quantized_products.activated import QUANTIZING_ENGINE, check_quantizing
 from ascend_sim.authoring import (
     BF16,
-    F16,
     F32,
     I4,
     I8,
@@ -27,14 +27,12 @@ from ascend_sim.authoring import (
     Array,
     Chip,
     DType,
-    Engine,
     Float32,
     Kernel,
     NotModelledError,
     Op,
     Operand,
     Out,
-    PerArch,
     TensorSpec,
     as_product,
     in_format,
@@ -43,10 +41,8 @@ from ascend_sim.authoring import (
 )
 
 _FOLDER = "ops-transformer/gmm"
-_TILE = 16
 #: By the weight's dtype and whether it is tiled: K's multiple and least size, and the same of N.
 _SIDES = {(I8, True): (16, 16, 32, 256), (I4, False): (64, 129, 8, 65), (I4, True): (64, 129, 64, 65)}
-_QUANTIZING_ENGINE = PerArch(dav_1001=None, dav_2002=Engine.AI_CORE, dav_2201=None, dav_3510=None)
 
 
 def _summed(chip: Chip, out: Array, *inputs: Any, held: tuple[DType, DType], transposed: bool, **form: Any) -> None:
@@ -100,7 +96,7 @@ _QUANTIZED = whole_kernel(
     "QuantGroupedMatmulDequant",
     _quantized,
     lambda out, x, weight, *_: grouped_work(x, weight, out.shape[1], out.nbytes),
-    engine=lambda soc, *_, **__: _QUANTIZING_ENGINE[soc.arch],
+    engine=lambda soc, *_, **__: QUANTIZING_ENGINE[soc.arch],
     fidelity=stand_in("it follows the doc's formula in float32; a near tie may be quantised the other way"),
     formats={NZ},
     writes_part_of=[0],
@@ -257,36 +253,13 @@ def _quantizing_version(name: str, format: str) -> None:
 
         It follows the doc of a later release. Rows after the last group stay unwritten.
         """
-        given, is_folded = x_scale_optional, weight_scale.dtype == I64
-        check_each(op, F16, x, smooth_scale_optional, out)
-        check_each(op, I8, weight)
+        optional = [bias_optional, x_scale_optional, x_offset_optional, smooth_scale_optional]
         check_each(op, I64, group_list)
-        op.check_dtype(weight_scale, {F32, I64})
-        check_each(op, F16 if is_folded else F32, given)
-        op.check_rank(x, least=2, most=2)
         op.check_rank(weight, least=3, most=3)
-        (rows, depth), (experts, columns, _) = x.shape, weight.shape
-        op.require(
-            depth % _TILE == columns % _TILE == 0, f"K is {depth} and N {columns}; both must be multiples of {_TILE}"
-        )
         op.require(format == ND or weight.format == NZ, f"{weight.name} must be in {NZ}")
-        tiling_requires(op, bias_optional is x_offset_optional is None, "bias and xOffset must be null")
-        tiling_requires(op, transpose_weight and x.size, "transposeWeight must be true, and x not empty")
-        modes = ["pertensor"] if is_folded else ["pertoken"] if given is None else ["pertoken", "pertensor"]
-        tiling_requires(
-            op, x_quant_mode in modes, f"xQuantMode is {x_quant_mode!r}; with these scales it is in {modes}"
-        )
-        tiling_requires(op, given is not None or not is_folded, "an int64 weightScale needs xScale")
-        for shape, tensor in [
-            ((experts, columns, depth), weight),
-            ((experts, columns), weight_scale),
-            ((experts,), group_list),
-            ((rows if x_quant_mode == "pertoken" else 1,), given),
-            ((depth,), smooth_scale_optional),
-            ((rows, columns), out),
-        ]:
-            tiling_requires_shape(op, shape, tensor)
-        inputs = x, weight, weight_scale, group_list, None, given, None, smooth_scale_optional
+        check_quantizing(op, [x, weight, weight_scale, *optional], x_quant_mode, transpose_weight, out)
+        tiling_requires_shape(op, weight.shape[:1], group_list)
+        inputs = x, weight, weight_scale, group_list, *optional
         launch_whole(op, _QUANTIZED, inputs, [x_quant_mode, True], [out], in_place=[1] * (weight.format == NZ))
 
 

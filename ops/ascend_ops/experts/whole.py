@@ -1,6 +1,6 @@
 """Entry points that are one kernel, and whose arguments are inputs, then settings, then outputs."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ascend_ops.fused.common import like
@@ -23,6 +23,7 @@ class _WholeCall(NamedTuple):
     #: Of the kernel's outputs and inputs, some of which it sees as bytes.
     dtypes: tuple[DType | None, ...]
     in_lists: Container[int]
+    among_inputs: tuple[tuple[int, Any], ...]
 
     def spread(self, tensors: Sequence[Any]) -> list[Any]:
         """The outputs, with None for each spare one, and then the inputs."""
@@ -35,6 +36,8 @@ class _WholeCall(NamedTuple):
         )
         outputs = [spare.tensor if spare else x for spare, x in zip(self.outputs, spread, strict=False)]
         inputs = [[x] if x is not None and at in self.in_lists else x for at, x in enumerate(spread[len(outputs) :])]
+        for at, setting in self.among_inputs:
+            inputs.insert(at, setting)
         return [(self.name, *inputs, *self.settings, *outputs)]
 
 
@@ -66,9 +69,13 @@ def launch_whole(
     *,
     in_place: Container[int] = (),
     in_lists: Container[int] = (),
+    among_inputs: Mapping[int, Any] | None = None,
     **attributes: Any,
 ) -> None:
-    """The inputs at the positions `in_place` are read where they lie. Those at `in_lists` are lists of one tensor."""
+    """The inputs at the positions `in_place` are read where they lie. Those at `in_lists` are lists of one tensor.
+
+    `among_inputs` has the settings that the entry point takes before its last input, by their positions.
+    """
     written = [x for x in outs if not isinstance(x, Spare)]
     if all(x.is_empty for x in written):
         return
@@ -78,7 +85,7 @@ def launch_whole(
     dense = [x if x is None or at in in_place else contiguous(op, x) for at, x in enumerate(seen)]
     targets = [as_bytes(op, x) for x in written]
     results = [op.temporary(like(x), f"the {kernel.type} result") for x in targets]
-    whole = _WholeCall(op.name, tuple(settings), spares, dtypes, in_lists)
+    whole = _WholeCall(op.name, tuple(settings), spares, dtypes, in_lists, tuple((among_inputs or {}).items()))
     op.run_many(kernel, *dense, outputs=results, whole=whole, **attributes)
     for result, out in zip(results, targets, strict=True):
         view_copy(op, result, out)

@@ -39,7 +39,6 @@ from ascend_sim.authoring import (
     Soc,
     TensorSpec,
     along,
-    by_capability,
     dtype_table,
     on_cores,
     row_major_strides,
@@ -81,7 +80,12 @@ def _public_take(out: Operand, x: Operand, index: Operand, *, axis: int, wraps: 
     return [("aclnnIndexSelect", x, axis, flat, out.view(_taken(x, flat, axis=axis).shape))]
 
 
-_V2_DTYPES = by_capability("regbase", {*PLAIN, BF16, F64, C64, *FLOAT8_GATHERED} - {U32, U64}, otherwise={*PLAIN, BF16})
+_V2_DTYPES = PerArch(
+    dav_1001={*PLAIN},
+    dav_2002={*PLAIN},
+    dav_2201={*PLAIN, BF16},
+    dav_3510={*PLAIN, BF16, F64, C64, *FLOAT8_GATHERED} - {U32, U64},
+)
 GATHER_V2 = _lookup("GatherV2", infer=_taken, engine=on_cores(_V2_DTYPES), compute=_take, hardware=_public_take)
 GATHER_V3 = replace(GATHER_V2, type="GatherV3", engine=on_cores())
 EMBEDDING = replace(GATHER_V3, type="Embedding", hardware=lambda out, x, index: [("aclnnEmbedding", x, index, out)])

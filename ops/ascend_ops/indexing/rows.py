@@ -8,9 +8,25 @@ from ascend_ops.kernels import contiguous, view_copy
 from ascend_ops.kernels.layout import PLAIN
 from ascend_ops.pointwise import USUAL_DTYPES
 from ascend_ops.steps import with_an_axis
-from ascend_sim.authoring import BF16, C64, C128, F64, Inference, Op, Operand, Out, TensorSpec, dtype_table
+from ascend_sim.authoring import (
+    BF16,
+    C64,
+    C128,
+    F64,
+    U16,
+    U32,
+    U64,
+    Inference,
+    NotModelledError,
+    Op,
+    Operand,
+    Out,
+    TensorSpec,
+    dtype_table,
+)
 
 _SELECT_DTYPES = dtype_table(*PLAIN, F64, C64, C128, bf16=[BF16])
+_V3_ENTRY_DTYPES = frozenset({*PLAIN, F64, C64, C128, BF16} - {U16, U32, U64})
 _GATHER_V3_DTYPES = dtype_table(dav_2201=[*PLAIN, BF16])
 #: The Embedding kernel leaves this many rows of this many bytes to GatherV2.
 _MANY_ROWS, _LONG_ROW_BYTES = 32, 2048
@@ -46,6 +62,35 @@ def _index_select(op: Op, self: Operand, dim: int, index: Operand, out: Out) -> 
     op.check_shape(out, _selected(Inference(), self, axis, index).shape)
     kernel = GATHER_V3 if self.dtype in _GATHER_V3_DTYPES[op.arch] else GATHER_V2
     view_copy(op, take(op, kernel, with_an_axis(op, self), axis, with_an_axis(op, index)), out)
+
+
+def _gathered(infer: Inference, x: TensorSpec, dim: int, index: TensorSpec, *_: object) -> TensorSpec:
+    axis = infer.axis(dim, x.ndim)
+    return infer.tensor(x.shape[:axis] + index.shape + x.shape[axis + 1 :] if x.ndim else (), x.dtype)
+
+
+@operator(
+    "aclnnGatherV3",
+    "ops-nn/index/gather_v2/op_api/aclnn_gather_v3.cpp",
+    outputs=_gathered,
+    sample=lambda dtype: (TensorSpec((6, 8), dtype), 0, np.array([[5, 0], [2, 2]]), 0, 1),
+)
+def _gather_v3(op: Op, self: Operand, dim: int, index: Operand, batch_dims: int, mode: int, out: Out) -> None:
+    """As aclnnIndexSelect, for an index of any shape. batchDims, which only DAV_3510 has, is not modelled."""
+    op.check_dtype(self, _V3_ENTRY_DTYPES)
+    op.check_same_dtype(self, out)
+    op.check_dtype(index, INDEX_DTYPES)
+    op.check_public_format(self, index, out)
+    op.check_rank(self, index)
+    axis = op.check_axis(dim, self)
+    op.require(
+        op.has("regbase") or (dim, batch_dims, mode) == (0, 0, 1), "this SoC needs dim 0, batchDims 0 and mode 1"
+    )
+    if batch_dims or not self.ndim:
+        raise NotModelledError(f"{op.name} is not modelled with batchDims, or for a tensor with no axes")
+    op.check_shape(out, _gathered(Inference(), self, axis, index).shape)
+    if not (self.is_empty or index.is_empty):
+        view_copy(op, take(op, GATHER_V2, contiguous(op, self), axis, with_an_axis(op, index)).reshape(out.shape), out)
 
 
 @operator(

@@ -173,11 +173,13 @@ def launch(
     limits: Mapping[str, object] | None = None,
     turned: Collection[Operand] = (),
     saturate: bool = True,
+    among_inputs: Mapping[int, Any] | None = None,
 ) -> None:
     """`inputs`, `attributes` and `outs` are the arguments of the entry point that does this on a card.
 
     The tensors in `int4` hold 4-bit values if they are WORDS. The outputs in `unused` are not written. `limits` has
     the conditions of the tiling, each under the reason for its refusal. The inputs in `turned` lie transposed.
+    `among_inputs` has the attributes that come before the last input, by their positions.
     """
 
     def holds(x: Operand) -> DType:
@@ -199,6 +201,8 @@ def launch(
         given = [x and public(x, seen) for x, seen in zip(inputs, operands[len(used) :], strict=True)]
         made = {at: from_bytes(seen, out.dtype) for (at, out), seen in zip(used.items(), operands, strict=False)}
         results = [made.get(at, out and TensorSpec(out.shape, out.dtype)) for at, out in enumerate(outs)]
+        for at, attribute in (among_inputs or {}).items():
+            given.insert(at, attribute)
         return [(entry_point or name, *given, *attributes, *results)]
 
     def tiling(checks: Checks, *_: object) -> None:

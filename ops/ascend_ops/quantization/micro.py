@@ -63,7 +63,21 @@ def _mode_limits(y: Operand, mode: str, algorithm: int) -> dict[str, object]:
     }
 
 
-def _check_pair(op: Op, x: Operand, codes: Operand, scales: Operand, axis: int, size: int) -> int:
+def check_codes(op: Op, y: Operand, number: int, mode: str, algorithm: int) -> None:
+    op.check_dtype(y, _ALGORITHMS.keys())
+    check_number(op, number, y)
+    for reason, condition in _mode_limits(y, mode, algorithm).items():
+        op.require(condition, reason)
+
+
+def chosen_largest(op: Op, algorithm: int, limit: float) -> float:
+    """The dstTypeMax that counts, or 0."""
+    largest = limit if algorithm == DYNAMIC_RANGE else 0
+    op.require(not largest or LEAST_LIMIT <= largest <= GREATEST_LIMIT, f"dstTypeMax is {largest}; use 0, or 6 to 12")
+    return largest
+
+
+def check_pair(op: Op, x: Operand, codes: Operand, scales: Operand, axis: int, size: int) -> int:
     """x has the plain values. Returns the axis."""
     op.require(op.has("regbase"), "the MX formats need an Ascend 950", Status.RUNTIME_ERROR)
     op.check_dtype(x, ALL_FLOATS)
@@ -103,13 +117,10 @@ def _dynamic_mx_quant_v3(
     mode, needs_32 = round_mode_optional or "rint", x.dtype == F32 or scale_alg == DYNAMIC_RANGE
     sizes = range(MICRO_BLOCK, 1 + (MICRO_BLOCK if needs_32 else _LARGEST_BLOCK), MICRO_BLOCK)
     op.require(blocksize in sizes, f"blocksize is {blocksize}; here it must be a multiple of 32 up to {sizes[-1]}")
-    at = _check_pair(op, x, y_out, mxscale_out, axis, blocksize)
-    check_number(op, dst_type, y_out)
-    for reason, condition in _mode_limits(y_out, mode, scale_alg).items():
-        op.require(condition, reason)
+    at = check_pair(op, x, y_out, mxscale_out, axis, blocksize)
+    check_codes(op, y_out, dst_type, mode, scale_alg)
     op.require(x.dtype != F32 or x.shape[at] >= MICRO_BLOCK, "a float32 x needs at least 32 values on the axis")
-    largest = dst_type_max if scale_alg == DYNAMIC_RANGE else 0
-    op.require(not largest or LEAST_LIMIT <= largest <= GREATEST_LIMIT, f"dstTypeMax is {largest}; use 0, or 6 to 12")
+    largest = chosen_largest(op, scale_alg, dst_type_max)
     is_bounded = max_low_bound > 0 and scale_alg == ROUNDED_UP
     op.require(is_bounded or max_low_bound == 0, "maxLowBound must be 0, or positive with scaleAlg 1")
     if not x.is_empty:
@@ -172,7 +183,7 @@ def _dynamic_mx_quant(
 )
 def _anti_mx_quant(op: Op, x: Operand, mxscale: Operand, axis: int, dst_type: int, y: Out) -> None:
     """Undoes aclnnDynamicMxQuant, for blocks of 32. It follows the doc. Only on DAV_3510."""
-    at = _check_pair(op, y, x, mxscale, axis, MICRO_BLOCK)
+    at = check_pair(op, y, x, mxscale, axis, MICRO_BLOCK)
     check_number(op, dst_type, y)
     if not x.is_empty:
         launch(op, _ANTI_MX_QUANT.given(axis=at), [x, mxscale], [axis, dst_type], [y])

@@ -54,3 +54,56 @@ def test_a_cache_of_8_bit_floats(dtype, mode):
     torch_npu.npu_quant_scatter_(cache, *inputs, dst_type=dtype, round_mode=mode)
     values = torch_npu.npu_dtype_cast(cache, torch.bfloat16, dtype).cpu()
     assert torch.equal(values, torch.cat([0 * exact(1, 1, 32), 2 * exact(1, 1, 32)], 1))
+
+
+def restored(codes, scales, axis=-1):
+    source = FLOAT4 if codes.dtype == torch.uint8 else codes.dtype
+    return torch_npu.npu_anti_mx_quant(codes, scales, axis=axis, src_type=source).cpu()
+
+
+def test_the_other_mx_forms_restore_their_input():
+    x = exact(64, 64)
+    first, along_rows, second, along_columns = torch_npu.npu_dynamic_mx_quant_with_dual_axis(x.npu())
+    square, *of_square = torch_npu.npu_dynamic_block_mx_quant(x.npu())
+    grouped, of_groups = torch_npu.npu_grouped_dynamic_mx_quant(x.npu(), torch.tensor([64]).int().npu())
+    gated = torch_npu.npu_swiglu_mx_quant(torch.cat([x / 32, torch.full_like(x, 32)], 1).npu())
+    forms = [(first, along_rows), (second, along_columns, -2), (square, of_square[0]), (square, of_square[1], -2)]
+    for form in *forms, (grouped, of_groups[:1], 0), gated:
+        assert torch.equal(restored(*form), x)
+
+
+def test_two_levels_of_scales():
+    x = torch.tensor([3, -1.5, 0.5, 0]).repeat(2, 256).bfloat16() * torch.tensor([1, 5]).repeat_interleave(512)
+    codes, outer, inner = torch_npu.npu_dynamic_dual_level_mx_quant(x.npu())
+    assert torch.equal(restored(codes, inner) * outer.cpu().repeat_interleave(512, 1), x.float())
+
+
+def test_hyper_connections():
+    mixing = torch_npu.npu_mhc_sinkhorn(exact(2, 4, 4).float().npu() / 4)[0]
+    torch.testing.assert_close([mixing.sum(axis).cpu() for axis in (1, 2)], [torch.ones(2, 4)] * 2, atol=1e-4, rtol=0)
+    x, result, shares = exact(2, 4, 8).npu().requires_grad_(), exact(2, 8).npu(), torch.ones(2, 4).npu()
+    torch_npu.npu_mhc_post(x, mixing, result, shares).sum().backward()
+    assert torch.equal(x.grad.cpu(), torch.ones(2, 4, 8).bfloat16())
+
+
+def test_latent_attention_in_float8():
+    """The rotary part of the query comes divided by the scales of both the query and the key."""
+    query, cache, query_rope, key_rope = (
+        exact(1, 4, 1, 512),
+        exact(2, 1, 128, 512),
+        exact(1, 4, 1, 64),
+        exact(2, 1, 128, 64),
+    )
+    codes, half = [x.to(torch.float8_e4m3fn).npu() for x in (query, cache)], torch.tensor([0.5]).npu()
+    given = {"query_rope": query_rope.npu(), "key_rope": key_rope.npu(), "block_table": torch.tensor([[1]]).int().npu()}
+    given |= {
+        "dequant_scale_query": torch.full((1, 4, 1), 0.25).npu(),
+        "dequant_scale_key": half,
+        "dequant_scale_value": half,
+    }
+    given |= {"num_query_heads": 4, "num_key_value_heads": 1, "input_layout": "BNSD", "query_quant_mode": 3}
+    given |= {"block_size": 128, "actual_seq_kvlen": [100], "softmax_scale": 0.1, "key_dtype": torch.float8_e4m3fn}
+    found, _ = torch_npu.npu_fused_infer_attention_score_v2(*codes, codes[1], **given, out_dtype=torch.bfloat16)
+    scores = torch.cat([query, query_rope], 3).float() @ torch.cat([cache, key_rope], 3)[1, :, :100].float().mT
+    wanted = (scores / 80).softmax(3) @ cache[1, :, :100].float() / 2
+    torch.testing.assert_close(found.cpu().float(), wanted, atol=1e-2, rtol=1e-2)

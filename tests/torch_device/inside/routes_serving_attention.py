@@ -151,9 +151,48 @@ def test_a_key_that_is_not_contiguous_is_refused(function):
         function(query, key, key)
 
 
-def test_left_padding_is_not_modelled():
-    with pytest.raises(NotModelledError, match="kvPaddingSize"):
-        on_npu(FIRST, *[random(1, 1, 16)] * 3, kv_padding_size=torch.tensor([0]))
+PLAIN = {"input_layout": "BSND", "num_heads": 2, "scale": SCALE}
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_left_padding(rows):
+    """Each sequence ends one query and two keys before the end of its axis."""
+    query, key, queries, keys = random(2, rows + (rows > 1), 2, 16), random(2, 9, 2, 16), [rows, -(-rows // 2)], [7, 4]
+    given = {"query_padding_size": torch.tensor([1]), "kv_padding_size": torch.tensor([2]), "sparse_mode": 3}
+    given |= {
+        "actual_seq_lengths": queries,
+        "actual_seq_lengths_kv": keys,
+        "atten_mask": TRIANGLE if rows > 1 else None,
+    }
+    found, _ = on_npu(FIRST, query, key, key, **PLAIN, **given)
+    for item, (count, own) in enumerate(zip(queries, keys, strict=True)):
+        used = key[item, 7 - own : 7]
+        agree(found[item, rows - count : rows], expected(query[item, rows - count : rows], used, used)[0])
+
+
+def test_a_padding_that_leaves_no_room():
+    query, given = random(1, 2, 2, 16), {"kv_padding_size": torch.tensor([1]), "actual_seq_lengths_kv": [2], **PLAIN}
+    assert not on_npu(FIRST, query[:, :1], query, query, **given)[0].any()
+    with pytest.raises(SanitizerError, match="start of the padded"):
+        on_npu(FIRST, query, query, query, **given)[0].cpu()
+
+
+@pytest.mark.parametrize("mode", [0, 3])
+def test_a_shared_prefix(mode):
+    query, key, prefix = random(2, 3, 2, 16), random(2, 5, 2, 16), random(1, 8, 2, 16)
+    mask = TRIANGLE if mode else torch.ones(3, 11, dtype=torch.int8).triu(9)
+    given = {"key_shared_prefix": prefix, "value_shared_prefix": -prefix, "actual_shared_prefix_len": [6], **PLAIN}
+    found, _ = on_npu(FIRST, query, key, -key, atten_mask=mask, sparse_mode=mode, **given)
+    for item in range(2):
+        whole = torch.cat([prefix[0, :6], key[item]])
+        agree(found[item], expected(query[item], whole, -whole)[0])
+    with pytest.raises(AclError, match="11 keys"):
+        on_npu(FIRST, query, key, key, atten_mask=mask[:3, :5], **given)
+
+
+def test_a_tensor_is_not_read_as_another_dtype():
+    with pytest.raises(NotModelledError, match="key_dtype"):
+        on_npu(SECOND, *[random(1, 1, 16)] * 3, key_dtype=torch_npu.hifloat8)
 
 
 def test_a_part_without_keys_has_no_weight_when_parts_are_joined():

@@ -13,11 +13,11 @@ from ascend_sim.frontends.torch.compat import Function
 from ascend_sim.frontends.torch.kernels import find, guarded, library, qualified
 
 
-def gradient(name: str, *, saves: str = "", differentiable: int = 1) -> Callable[[Function], Function]:
+def gradient(name: str, *, saves: str = "", differentiable: tuple[int, ...] = (0,)) -> Callable[[Function], Function]:
     """Gives a routed operator its backward: `formula(call, *grads)` returns gradients by the inputs' names.
 
     `call` has the arguments that are not tensors, the tensors and results that `saves` names ("self result1"), and
-    `needs`, the names of the inputs that want a gradient. Only the first `differentiable` results have one.
+    `needs`, the names of the inputs that want a gradient. Only the results at `differentiable` have one.
     """
 
     def decorate(formula: Function) -> Function:
@@ -39,14 +39,16 @@ def gradient(name: str, *, saves: str = "", differentiable: int = 1) -> Callable
             context.plain = {key: value for key, value in known.items() if not isinstance(value, Tensor)}
             context.saved = [key for key in saved if key not in context.plain]
             context.save_for_backward(*(known[key] for key in context.saved))
-            context.mark_non_differentiable(*(x for x in results[differentiable:] if isinstance(x, Tensor)))
+            context.mark_non_differentiable(
+                *(x for at, x in enumerate(results) if at not in differentiable and isinstance(x, Tensor))
+            )
             context.set_materialize_grads(False)
             return returned
 
         def gradients(context: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
             needs = {key for key, needed in zip(names, context.needs_input_grad, strict=True) if needed}
             tensors = dict(zip(context.saved, context.saved_tensors, strict=True))
-            grads = grads[:differentiable]
+            grads = tuple(grads[at] for at in differentiable)
             given = any(grad is not None for grad in grads)
             found = backward(SimpleNamespace(**context.plain, **tensors, needs=needs), *grads) if given else {}
             return tuple(found.get(key) if key in needs else None for key in names)

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch.error_codes import ErrCode
+from ascend_sim.frontends.torch.numbered_dtypes import dtype_of
 from ascend_sim.frontends.torch.routes.keywords import by_keywords, call_by_name, optional, require
 from ascend_sim.frontends.torch.session import session
-from ascend_sim.frontends.torch.tensors import empty
+from ascend_sim.frontends.torch.tensors import device_dtype, empty
 
 #: The part after "_" is the result's layout.
 _LAYOUTS = "BSH BSND BNSD NSD TND NTD BNSD_BSND BSH_BNSD BSND_BNSD BSH_NBSD BSND_NBSD BNSD_NBSD NTD_TND TND_NTD"
@@ -43,9 +44,17 @@ _RENAMED = {
 
 
 def _renamed(call: Any) -> Any:
-    if named := [name for name, value in vars(call).items() if name.endswith("_dtype") and value is not None]:
-        raise NotModelledError(f"npu_fused_infer_attention_score_v2 is not modelled with {', '.join(named)}")
-    return SimpleNamespace(**{_RENAMED.get(name, name): value for name, value in vars(call).items()})
+    """An argument such as `key_dtype` may name the dtype that its tensor has anyway."""
+    given = vars(call)
+    renamed = SimpleNamespace(**{_RENAMED.get(name, name): value for name, value in given.items()})
+    for name, number in given.items():
+        if not name.endswith("_dtype") or number is None:
+            continue
+        tensor = given.get(name.removesuffix("_dtype"))
+        own = _result_dtype(renamed) if name == "out_dtype" else None if tensor is None else tensor.dtype
+        if own is not None and device_dtype(own) != dtype_of(number):
+            raise NotModelledError(f"npu_fused_infer_attention_score_v2 is not modelled where {name} is not {own}")
+    return renamed
 
 
 def _value_depth(call: Any, layout: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_sim.core.dtypes import ACL_CODES, BF16, F4_E2M1, F8_E8M0, I32
+from ascend_sim.core.dtypes import ACL_CODES, BF16, F4_E2M1, F8_E8M0, F32, I32
 from ascend_sim.frontends.torch.numbered_dtypes import (
     ACL_OFFSET,
     dtype_of,
@@ -15,11 +15,12 @@ from ascend_sim.frontends.torch.numbered_dtypes import (
     seen_as,
     value_shape,
 )
+from ascend_sim.frontends.torch.routes.keywords import by_keywords, require
 from ascend_sim.frontends.torch.routes.quantizing import EPSILON, rstd_for
-from ascend_sim.frontends.torch.routes.table import custom
+from ascend_sim.frontends.torch.routes.table import custom, with_size
 from ascend_sim.frontends.torch.tensors import call, empty
 
-_BLOCK, _LARGEST_BLOCK, _MOST_AXES = 32, 1024, 7
+_BLOCK, _OUTER_BLOCK, _LARGEST_BLOCK, _MOST_AXES = 32, 512, 1024, 7
 _FLOAT4 = ACL_OFFSET + ACL_CODES[F4_E2M1]
 
 
@@ -120,3 +121,66 @@ def _kronecker_quant(
         found = scales
     call("aclnnFlatQuantV2", x, left, right, 1.0 if clip_ratio is None else clip_ratio, dst_type_max or 0.0, y, found)
     return result, scales
+
+
+def _along_both(x: Tensor) -> list[tuple[Tensor, Any]]:
+    if x.ndim < 2:
+        raise RuntimeError(f"the input must have at least 2 dimensions, not {x.ndim}")
+    return [_new_scales(x.shape, axis) for axis in (-1, -2)]
+
+
+def _call_into(name: str, inputs: Sequence[Any], outputs: Sequence[tuple[Tensor, Any]]) -> tuple[Tensor, ...]:
+    results, seen = zip(*outputs, strict=True)
+    call(name, *inputs, *seen)
+    return results
+
+
+def _rule(given: Any) -> tuple[Any, ...]:
+    return given.round_mode, ACL_CODES[dtype_of(given.dst_type)], given.scale_alg or 0, given.dst_type_max or 0.0
+
+
+@by_keywords("""npu_dynamic_mx_quant_with_dual_axis(Tensor input, *, str round_mode="rint", int dst_type=296,
+    int scale_alg=0, float? dst_type_max=0.0) -> (Tensor, Tensor, Tensor, Tensor)""")
+def _with_dual_axis(given: Any) -> tuple[Tensor, ...]:
+    x, dtype = given.input, dtype_of(given.dst_type)
+    outputs = [output for scales in _along_both(x) for output in (new_result(x.shape, dtype), scales)]
+    return _call_into("aclnnDynamicMxQuantWithDualAxisV2", [x, *_rule(given)], outputs)
+
+
+@by_keywords("""npu_dynamic_block_mx_quant(Tensor input, *, str round_mode="rint", int dst_type=296, int scale_alg=0,
+    float dst_type_max=0.0) -> (Tensor, Tensor, Tensor)""")
+def _in_squares(given: Any) -> tuple[Tensor, ...]:
+    outputs = new_result(given.input.shape, dtype_of(given.dst_type)), *_along_both(given.input)
+    return _call_into("aclnnDynamicBlockMxQuant", [given.input, *_rule(given)], outputs)
+
+
+@by_keywords("""npu_grouped_dynamic_mx_quant(Tensor x, Tensor group_index, *, str round_mode="rint", int dst_type=23,
+    int blocksize=32, int? scale_alg=0, float? dst_type_max=0.0) -> (Tensor, Tensor)""")
+def _in_groups(given: Any) -> tuple[Tensor, ...]:
+    x, ends, rule = given.x, given.group_index, _rule(given)
+    require((x.ndim, ends.ndim, given.blocksize) == (2, 1, _BLOCK), "it needs a matrix, a vector and blocks of 32")
+    scales = new_result((x.size(0) // (2 * _BLOCK) + ends.size(0), x.size(1), 2), F8_E8M0)
+    outputs = new_result(x.shape, dtype_of(given.dst_type)), scales
+    return _call_into("aclnnGroupedDynamicMxQuantV2", [x, ends, *rule[:2], _BLOCK, *rule[2:]], outputs)
+
+
+@by_keywords("""npu_dynamic_dual_level_mx_quant(Tensor input, *, Tensor? smooth_scale=None, str round_mode="rint")
+    -> (Tensor, Tensor, Tensor)""")
+def _in_levels(given: Any) -> tuple[Tensor, ...]:
+    shape, inner = given.input.shape, _new_scales(given.input.shape)
+    outer = new_result((*shape[:-1], (shape[-1] + _OUTER_BLOCK - 1) // _OUTER_BLOCK), F32)
+    inputs = *vars(given).values(), _OUTER_BLOCK, _BLOCK
+    return _call_into("aclnnDynamicDualLevelMxQuant", inputs, [new_result(shape, F4_E2M1), outer, inner])
+
+
+@by_keywords("""npu_swiglu_mx_quant(Tensor x, *, Tensor? group_index=None, int activate_dim=-1,
+    bool activate_left=False, int swiglu_mode=0, float clamp_limit=7.0, float glu_alpha=1.702, float glu_bias=1.0,
+    int group_mode=0, int axis=-1, int dst_type=296, str round_mode="rint", int scale_alg=0, float max_dtype_value=0)
+    -> (Tensor, Tensor)""")
+def _after_swiglu(given: Any) -> tuple[Tensor, ...]:
+    x, halved, dtype = given.x, given.activate_dim, dtype_of(given.dst_type)
+    require(x.ndim > 1 and -x.ndim <= halved < x.ndim, "x needs at least 2 dimensions, with activate_dim among them")
+    shape = with_size(x.shape, halved, x.size(halved) // 2)
+    given.dst_type, given.max_dtype_value = ACL_CODES[dtype], float(given.max_dtype_value)
+    outputs = new_result(shape, dtype), _new_scales(shape, given.axis)
+    return _call_into("aclnnSwigluMxQuant", list(vars(given).values()), outputs)

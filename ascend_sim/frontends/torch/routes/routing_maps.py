@@ -47,7 +47,7 @@ def _permute_backward(
     return outputs
 
 
-@gradient("npu::npu_moe_token_permute_with_routing_map", saves="routing_map result0 result2", differentiable=2)
+@gradient("npu::npu_moe_token_permute_with_routing_map", saves="routing_map result0 result2", differentiable=(0, 1))
 def _permute_gradient(call: Any, grad: Tensor | None, of_shares: Tensor | None) -> dict[str, Tensor]:
     grad, (tokens, experts) = torch.zeros_like(call.result0) if grad is None else grad, call.routing_map.shape
     grads = _permute_backward(grad, of_shares, call.result2, call.routing_map, experts, tokens, call.drop_and_pad)
