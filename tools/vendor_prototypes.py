@@ -3,7 +3,7 @@
 python tools/vendor_prototypes.py REPOSITORY_FOLDER... > ascend_sim/frontends/capi/irregular.toml
 
 Any other difference from an operator's signature is a fault of ours, and goes to standard error. Our release of
-ops-transformer is older than op-plugin's, so the entry points that it lacks, or has in an earlier form, are only listed.
+ops-transformer is older than op-plugin's, so entry points that it lacks, or has in an earlier form, are only listed.
 """
 
 import re
