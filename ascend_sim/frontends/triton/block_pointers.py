@@ -44,7 +44,7 @@ class BlockPointer:
         return block_of_shape(pointers, self.block_shape), block_of_shape(inside, self.block_shape)
 
 
-def _sum(x: Array, y: Array) -> Array:
+def _sum(x: Array, y: Array) -> Any:
     return x.astype(I64) + y.astype(I64)
 
 

@@ -69,7 +69,8 @@ class Varying(TensorHandle):  # type: ignore[misc]
         self, running: Running, dtype: Any, shape: Sequence[int], formula: Callable[[Box], Array], chain: int = 0
     ) -> None:
         running.make_room(shape)
-        self.dtype, self.shape, self.chain, self.attr = dtype, tuple(shape), chain, {}
+        self.dtype, self.shape, self.chain = dtype, tuple(shape), chain
+        self.attr: dict[str, Any] = {}
         self._running, self._lanes = running, running.lanes
         self._formula: Callable[[Box], Array] | None = formula
         self._parts: dict[Box, Array] = {}
@@ -130,7 +131,7 @@ def part_of(handle: Any, box: Box, lanes: Lanes) -> Array:
 
 def box_around(flags: Array, shape: Sequence[int]) -> Box:
     """The least that holds every set flag. There must be one."""
-    anywhere, box = flags.any(axis=0), []
+    anywhere, box = np.asarray(flags.any(axis=0)), []
     for axis, size in enumerate(shape):
         found = np.flatnonzero(anywhere.any(axis=tuple(x for x in range(len(shape)) if x != axis)))
         box.append((0, size) if anywhere.shape[axis] == 1 else (int(found[0]), int(found[-1]) + 1))
