@@ -102,6 +102,10 @@ def read_reports(folder: Path) -> list[Report]:
     return sorted(reports, key=lambda report: -1 if report.rank is None else report.rank)
 
 
+def has_open_devices(folder: Path, pid: int) -> bool:
+    return any(_read(path).open_devices for path in folder.glob(f"*-{pid}{_SUFFIX}"))
+
+
 def _read(path: Path) -> Report:
     report = Report()
     for line in path.read_bytes().split(b"\n")[:-1]:  # a kill may have cut the last one

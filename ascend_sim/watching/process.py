@@ -18,6 +18,7 @@ from typing import Any, NoReturn, Protocol
 from ascend_sim.core.errors import AclError, NotModelledError
 from ascend_sim.watching.job import Job, current_job, run_folder
 from ascend_sim.watching.journal import Journal
+from ascend_sim.watching.kills import put_off_kills
 
 #: Our sitecustomize sets it in each Python that starts, so it differs from the pid only after a fork.
 _PID_VARIABLE = "ASCEND_SIM_RUN_PID"
@@ -40,6 +41,7 @@ class Process:
         self._journal: Journal | None = None
         self._followed = False
         self._exit = os._exit
+        put_off_kills(folder)
         os.register_at_fork(after_in_child=self._restart_after_fork)
 
     @property

@@ -83,6 +83,23 @@ def test_workers_that_a_pool_dismisses_or_that_never_use_the_device_are_no_failu
     assert [len(sim.load_trace(folder).kernels) for folder in sorted((tmp_path / "out").iterdir())] == [0, 3, 1]
 
 
+def test_a_worker_that_is_ending_gets_time_to_close_its_device(tmp_path):
+    body = """\
+        import multiprocessing, time
+        def work(ready):
+            signal.signal(signal.SIGTERM, lambda *_: (time.sleep(1), sys.exit()))
+            ops.ones((8,), device=npu)
+            ready.set()
+            time.sleep(600)
+        ready = multiprocessing.Event()
+        worker = multiprocessing.get_context("fork").Process(target=work, args=[ready])
+        worker.start(), ready.wait(), worker.terminate(), worker.kill(), worker.join()
+    """
+    write_script(tmp_path, body)
+    assert verdict_of(run_in(tmp_path, "--json", "--trace", "out", "script.py"))["verdict"] == "passed"
+    assert len(sim.load_trace(tmp_path / "out").kernels) == 1
+
+
 @pytest.mark.parametrize(
     ("death", "traced"),
     [("os._exit(0)", True), ("signal.raise_signal(signal.SIGTERM)", True), ("signal.raise_signal(9)", False)],

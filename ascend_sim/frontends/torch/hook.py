@@ -69,11 +69,12 @@ def stand_in_for_torch_npu() -> None:
 
 def autoload() -> None:
     """`import torch` calls this. It opens no device, so the program can still choose one with `enable`."""
+    process = this_process()  # it may start and end workers without using a device itself
     try:
         register()
     except ImportError as error:  # a program that wants only the CPU must still run
         warnings.warn(f"ascend-sim cannot add torch.npu: {error}", stacklevel=1)
-        if process := this_process():
+        if process:
             process.journal.set(unwatched=f"{sys.executable} ran torch without the simulator: {error}")
 
 
