@@ -48,7 +48,7 @@ def row_scales(values):
 
 
 def quantise(model, folder):
-    """Saves it as ModelSlim does, static for attention and dynamic for the rest. The model then rounds in the same way."""
+    """Saves it as ModelSlim does, static for attention and dynamic for the rest. The model then rounds alike."""
     tensors = {name: value.clone() for name, value in model.state_dict().items()}
     kinds = dict.fromkeys(tensors, "FLOAT")
     for name, layer in model.model.named_modules(prefix="model"):

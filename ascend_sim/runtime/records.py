@@ -66,6 +66,8 @@ class Allocation:
     awaited: Collection[StreamState] = ()
     #: Allocated during a capture. The graph goes on using its bytes when the program has dropped it.
     in_graph: bool = False
+    #: Of a front end's pinned memory. It is dead once the program has dropped that.
+    hold: Hold | None = None
 
 
 class Pointer(NamedTuple):

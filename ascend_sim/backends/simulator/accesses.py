@@ -10,6 +10,7 @@ from ascend_sim.planning.arithmetic import copy_elements
 from ascend_sim.planning.operands import Operand, Place, place_of
 from ascend_sim.planning.program import Program
 from ascend_sim.planning.steps import Step
+from ascend_sim.runtime.records import Allocation
 
 #: A product of at most this many rows and columns leaves the cube in one piece, after all of it has been read.
 _CUBE_BLOCK = 16
@@ -50,6 +51,8 @@ class Access:
     computed_by: str | None = None
     #: For a write that is a plain copy, the read that it copies.
     copy_of: "Access | None" = None
+    #: For the read of a copy into a front end's pinned memory, that memory.
+    copied_to: Allocation | None = None
     is_workspace: bool = False
     #: A kernel that sets shapes writes only a leading part of it, which is marked as written when that is known.
     is_upper_bound: bool = False

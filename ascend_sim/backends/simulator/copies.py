@@ -101,6 +101,8 @@ def _copy(command: Copy) -> Transfer:
     ends = (source, target)
     read, write = byte_run(0, nbytes, "its source", writes=False), byte_run(1, nbytes, "its target", writes=True)
     write.copy_of = read
+    if isinstance(target, Pointer) and target.allocation.hold is not None:
+        read.copied_to = target.allocation
     accesses = [access for access, end in zip((read, write), ends, strict=True) if isinstance(end, Pointer)]
     pointers = [end if isinstance(end, Pointer) else NO_POINTER for end in ends]
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ascend_sim.backends.simulator.accesses import Access
 from ascend_sim.backends.simulator.history import Seen
 from ascend_sim.backends.simulator.ordering import Clock, Ordering
+from ascend_sim.backends.simulator.regions import overlap
 from ascend_sim.runtime.records import Allocation
 
 
@@ -31,9 +32,19 @@ def first_clash(
             if other == stream or other not in ordering.relevant:
                 continue
             known = known_to_heir(former, other, clock)
-            if seen := history.conflict(write, base + allocation.address - former.address, known):
-                return Clash(former, other, seen)
+            start = base + allocation.address - former.address
+            if history.conflict(write, start, known):
+                for seen in history.after(known):
+                    if overlap(write.layout, start, seen[2].layout, seen[3]) and not _is_thrown_away(seen):
+                        return Clash(former, other, seen)
     return None
+
+
+def _is_thrown_away(seen: Seen) -> bool:
+    """A copy to the host whose target the program has dropped unused. It does not matter what it reads."""
+    ticket, _, access, _ = seen
+    target = access.copied_to
+    return bool(target and target.hold and target.hold() is None and list(target.last_use.values()) == [ticket])
 
 
 def forget_settled(allocation: Allocation, write: Access, ordering: Ordering) -> None:

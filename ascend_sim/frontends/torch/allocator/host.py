@@ -37,7 +37,7 @@ class HostAllocator:
         else:
             self._count("allocations", "allocated_bytes", size, 1)
         self._count("active_requests", "active_bytes", size, 1)
-        hold = self._holds[allocation] = Hold(owner, self._dropped.append)
+        hold = allocation.hold = self._holds[allocation] = Hold(owner, self._dropped.append)
         hold.held = allocation
 
     def _count(self, blocks: str, nbytes: str, size: int, change: int) -> None:
@@ -46,7 +46,8 @@ class HostAllocator:
 
     def collect(self) -> None:
         while self._dropped:
-            allocation = self._dropped.popleft().held
+            hold = self._dropped.popleft()
+            allocation, hold.held = hold.held, None
             del self._holds[allocation]
             self._forget(allocation)
             if allocation.last_use:
