@@ -1,6 +1,7 @@
 """Failures that Ascend users met on hardware, each reduced to its smallest input.
 
-The workspaces that a binding kept until memory ran out are in tests/hardware/test_card.py.
+The workspaces that a binding kept until memory ran out are in tests/hardware/test_card.py. The long sequence that
+fits only in fused attention is in tests/torch_device/inside/timing_only.py.
 """
 
 import json
@@ -12,6 +13,7 @@ import ascend_ops as ops
 import ascend_sim as sim
 from ascend_sim.cli.main import main
 from ascend_sim.testing import assert_refused
+from tests.operators.records.attention import call_of
 
 A1, A2, A5 = "Ascend910A", "Ascend910B3", "Ascend950PR_9599"
 every_generation = pytest.mark.parametrize("soc", [A1, A2, A5])
@@ -161,3 +163,39 @@ def test_float16_above_its_largest_value(soc, result, function):
     with sim.open_device(soc) as npu:
         x = npu.tensor(np.full((2, 2), 60000), "float16")
         assert (function(x, x).numpy() == result).all()
+
+
+def planned(npu, name, **values):
+    return npu.plan(name, *call_of(name, **values))
+
+
+def test_a_padding_mask_for_fused_attention():
+    with sim.open_device(A2, values=False) as npu:
+        x, sums = npu.empty((2, 4, 32, 64), "float16"), npu.empty((2, 4, 32, 8), "float32")
+        values = dict.fromkeys(("query", "key", "value", "attention_out_out"), x) | {"head_num": 4, "input_layout": "BNSD"}
+        values |= {"softmax_max_out": sums, "softmax_sum_out": sums}
+
+        def attend(rows):
+            name = "aclnnFlashAttentionScore"
+            npu.call(name, *call_of(name, **values, atten_mask=npu.empty((2, 1, rows, 32), "bool")))
+
+        with assert_refused(561103, r"tiling.*\[2, 1, 1, 32\]; it must be \[2, 1, 32, 32\]"):
+            attend(1)
+        attend(32)
+
+
+def test_a_key_that_is_not_contiguous():
+    with sim.open_device(A2) as npu:
+        x, wide = npu.empty((1, 2, 8, 16), "float16"), npu.empty((1, 2, 8, 32), "float16")
+        values = {"query": x, "value": [x], "attention_out": x, "num_heads": 2, "input_layout": "BNSD"}
+        assert planned(npu, "aclnnFusedInferAttentionScoreV3", key=[x], **values).kernels
+        with assert_refused(561002, "key.*must be contiguous"):
+            planned(npu, "aclnnFusedInferAttentionScoreV3", key=[wide[:, :, :, :16]], **values)
+
+
+def test_a_float16_scale_for_an_int8_product():
+    with sim.open_device(A2) as npu:
+        x, out = npu.empty((32, 32), "int8"), npu.empty((32, 32), "float16")
+        assert planned(npu, "aclnnQuantMatmulV5", x1=x, x2=x, x2_scale=npu.empty(32, "uint64"), out=out).kernels
+        with assert_refused(161002, "x2Scale is float16.*uint64"):
+            planned(npu, "aclnnQuantMatmulV5", x1=x, x2=x, x2_scale=npu.empty(32, "float16"), out=out)

@@ -1,5 +1,6 @@
 """How an operation of ATB is declared. Its host tensors are arrays, and a flag says that a tensor is FRACTAL_NZ."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +14,12 @@ HALVES = dtype_table(F16, bf16=[BF16])
 def operation(name: str, folder: str, **declaration: Any) -> Callable[[Function], Function]:
     source = f"ascend-transformer-boost/src/ops/ops_infer/{folder}/{folder}_operation.cpp"
     declaration.setdefault("archs", ATB_PORTED)
-    return operator(name, source, in_c=False, **declaration)
+
+    def declare(function: Function) -> Function:
+        function.__doc__ = f"{inspect.getdoc(function)}\n\nIt is an operation of ATB, and follows ATB's docs."
+        return operator(name, source, in_c=False, **declaration)(function)
+
+    return declare
 
 
 def require_a2(op: Op, what: str) -> None:
