@@ -41,7 +41,7 @@ class TaskGroup:
 
 
 def _wrong_order(reason: str, operator: str) -> AclError:
-    return AclError(Status.RT_TASK_GROUP_STATUS, reason, operator=operator)
+    return AclError(Status.STREAM_TASK_GROUP_STATUS, reason, operator=operator)
 
 
 class Graph:
@@ -84,7 +84,7 @@ class Graph:
         lane, group = self._lanes[stream], self._open_groups.get(stream)
         if group and not isinstance(command, Launch):
             reason = "a task group holds only kernels"
-            raise AclError(Status.RT_TASK_GROUP_INTERRUPTED, reason, operator=command.call.name)
+            raise AclError(Status.STREAM_TASK_GROUP_INTR, reason, operator=command.call.name)
         if isinstance(command, EventCommand) and command.event.kind != "sync":
             if type(command) is Wait and command.event.handle is None and not self.holds(command.event):
                 return
@@ -228,7 +228,7 @@ class GroupUpdate:
     def take(self, stream: StreamState, command: Command) -> None:
         if not isinstance(command, Launch):
             reason = "an update of a task group takes only kernels"
-            raise AclError(Status.RT_TASK_GROUP_INTERRUPTED, reason, operator=command.call.name)
+            raise AclError(Status.STREAM_TASK_GROUP_INTR, reason, operator=command.call.name)
         self.launches += [command] * bool(command.program.steps)
 
 

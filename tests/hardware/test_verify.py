@@ -14,7 +14,9 @@ from tests.operators.record import SHIPPED
 def run(stand_in, capsys, tmp_path, monkeypatch):
     def run(*words):
         status = main(["verify", "--json", *words])
-        return status, json.loads(capsys.readouterr().out)
+        printed = capsys.readouterr()
+        assert printed.out, printed.err
+        return status, json.loads(printed.out)
 
     monkeypatch.chdir(tmp_path)
     return run
@@ -25,7 +27,8 @@ def test_every_entry_point_gives_the_simulators_bits(run, tmp_path, dispatch, dt
     status, report = run("--dispatch", dispatch, "--dtype", dtypes, *SHIPPED)
     assert (status, report["stand_in"]) == (0, True)
     # A few entry points pass phase 1 on a SoC that lacks their kernel, or with tiles that we cannot fill.
-    gaps = "is not known to have", "float32 tiles that are 8 wide"
+    # A few are modelled only for another SoC, or not for int4 in tiles, or give float4.
+    gaps = "is not known to have", "float32 tiles that are 8 wide", "modelled only for", "an int4 weight", "as uint8"
     compared = [row for row in report["comparisons"] if not any(gap in row["detail"] for gap in gaps)]
     # The public call for this one's kernel multiplies in another order.
     compared = [row for row in compared if (row["operator"], dispatch) != ("aclnnBatchNormElemtBackward", "kernels")]

@@ -9,8 +9,8 @@ from ascend_ops.convolution.precision import EIGHT_BIT, common, cube_dtype
 from ascend_ops.convolution.tiles import CubeTensor, Tiles, room
 from ascend_ops.convolution.tiling import MOST_STRIDE
 from ascend_ops.kernels import cast, contiguous
-from ascend_ops.kernels.layout import as_nd, transpose
-from ascend_ops.linalg.kernels import BATCH_MAT_MUL_V2, MAT_MUL_V3, swapped
+from ascend_ops.kernels.layout import as_nd, swapped, transpose
+from ascend_ops.linalg.kernels import BATCH_MAT_MUL_V2, MAT_MUL_V3
 from ascend_ops.linalg.operands import Matrix, Recipe, run_recipe
 from ascend_ops.linalg.precision import KEEP_DTYPE, USE_FP16
 from ascend_ops.linalg.products import multiply, multiply_batches

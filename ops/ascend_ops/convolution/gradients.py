@@ -8,8 +8,7 @@ from ascend_ops.convolution.geometry import Geometry
 from ascend_ops.convolution.precision import EIGHT_BIT, common, cube_dtype
 from ascend_ops.convolution.tiles import CubeTensor, Tiles, cast_tiles, retyped, room
 from ascend_ops.kernels import cast
-from ascend_ops.kernels.layout import as_nd, transpose
-from ascend_ops.linalg.kernels import swapped
+from ascend_ops.kernels.layout import as_nd, swapped, transpose
 from ascend_ops.linalg.operands import TILE
 from ascend_ops.linalg.products import multiply, multiply_batches
 from ascend_ops.reduce.kernels import REDUCE_SUM

@@ -54,7 +54,7 @@ def _result(_: object, rows: TensorSpec, places: TensorSpec, *optional: Any) -> 
     "aclnnMoeFinalizeRoutingV2",
     "ops-transformer/moe/moe_finalize_routing_v2",
     outputs=_result,
-    sample=lambda dtype: (TensorSpec((4, 8), dtype), TensorSpec((4,), I32), *[None] * 5, 0),
+    sample=lambda dtype: (TensorSpec((4, 8), dtype), np.array([2, 0, 3, 1], I32), *[None] * 5, 0),
 )
 def _finalize_routing_v2(
     op: Op,

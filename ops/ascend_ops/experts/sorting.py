@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ascend_ops.declaring import operator
 from ascend_ops.experts.quantizing import DYNAMIC, MICRO_MODES, STATIC, UNQUANTIZED
 from ascend_ops.experts.sorting_kernel import ExpertSort, sorting_kernel
@@ -23,6 +25,7 @@ from ascend_sim.authoring import (
     I32,
     I64,
     U8,
+    Array,
     Checks,
     DType,
     Inference,
@@ -80,8 +83,8 @@ def _sorted(x: TensorSpec, choices: TensorSpec, dtype: DType, *settings: int) ->
     return TensorSpec((*_rows(choices, *settings[:4]), *x.shape[-1:]), dtype), TensorSpec((choices.size,), I32)
 
 
-def _tokens(dtype: DType) -> tuple[TensorSpec, TensorSpec]:
-    return TensorSpec((4, _OLD_COLUMNS), dtype), TensorSpec((4, 2), I32)
+def _tokens(dtype: DType) -> tuple[TensorSpec, Array]:
+    return TensorSpec((4, _OLD_COLUMNS), dtype), np.resize(np.arange(4, dtype=I32), (4, 2))
 
 
 def _check_v2(

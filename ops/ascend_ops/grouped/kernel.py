@@ -9,7 +9,8 @@ import numpy as np
 
 from ascend_ops.grouped.arithmetic import int8_by_int4, scaled_product, spans, values_of
 from ascend_ops.grouped.call import ENDS, FAST_GELU, GELU_TANH, NO_SPLIT, RELU, SILU, SPLIT_K
-from ascend_ops.linalg.kernels import ND, NZ, as_float32, swapped
+from ascend_ops.kernels.layout import swapped
+from ascend_ops.linalg.kernels import ND, NZ, as_float32
 from ascend_ops.quantization.codes import NIBBLES
 from ascend_ops.quantization.launching import from_bytes
 from ascend_ops.quantized_products.scales import exact_product, requantized, scale_values

@@ -5,8 +5,8 @@ from ascend_ops.grouped.kernel import GROUPED_MATMUL, INT8_BY_INT4, Grouping
 from ascend_ops.grouped.modes import check_mode, is_documented_int8_by_int4
 from ascend_ops.grouped.shapes import check_shapes
 from ascend_ops.kernels import contiguous, view_copy
-from ascend_ops.kernels.layout import BLOCK_BYTES
-from ascend_ops.linalg.kernels import NZ, swapped
+from ascend_ops.kernels.layout import BLOCK_BYTES, swapped
+from ascend_ops.linalg.kernels import NZ
 from ascend_ops.linalg.operands import TILE, load, reformat
 from ascend_ops.quantization.codes import FLOAT8
 from ascend_ops.quantization.launching import as_bytes

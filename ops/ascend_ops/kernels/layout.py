@@ -145,3 +145,7 @@ def _suits_transpose_v2(x: Operand, order: tuple[int, ...]) -> bool:
             short = max(shape[3], min(shape[1:3])) <= _V2_SHORT_AXIS
             return short and shape[3] * width % BLOCK_BYTES == 0 and shape[0] in _V2_BATCHES
     return False
+
+
+def swapped(x: Operand) -> Operand:
+    return x.permute([*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])

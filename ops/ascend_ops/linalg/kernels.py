@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ascend_ops.kernels.layout import copy_call, mover
+from ascend_ops.kernels.layout import copy_call, mover, swapped
 from ascend_ops.linalg.precision import ALLOW_FP32_DOWN_PRECISION, KEEP_DTYPE, USE_FP32_ADD, USE_HF32
 from ascend_sim import NotModelledError, TensorSpec
 from ascend_sim.authoring import (
@@ -43,10 +43,6 @@ _HF32 = (
     "vendor's manuals say, though one of its reference scripts keeps 11 there too"
 )
 CUBE_FIDELITY = within_ulp(8, f"{_SUM_ORDER}. {_HF32}", of_magnitudes=True, in_float32=True)
-
-
-def swapped(x: Operand) -> Operand:
-    return x.permute([*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
 
 def as_float32(x: Array, hf32_bits: int | None) -> Array:

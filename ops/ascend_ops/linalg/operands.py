@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from ascend_ops.arithmetic.kernels import MUL
 from ascend_ops.kernels import cast, contiguous
-from ascend_ops.kernels.layout import as_nd
-from ascend_ops.linalg.kernels import LARGEST_INT32, ND, NZ, TRANS_DATA, swapped
+from ascend_ops.kernels.layout import as_nd, swapped
+from ascend_ops.linalg.kernels import LARGEST_INT32, ND, NZ, TRANS_DATA
 from ascend_ops.linalg.precision import hf32_bits
 from ascend_sim import TensorSpec
 from ascend_sim.authoring import F16, DType, Kernel, Op, Operand, broadcast_shape, in_format, row_major_strides

@@ -5,8 +5,9 @@ from typing import Any
 
 from ascend_ops.declaring import operator
 from ascend_ops.kernels import write
+from ascend_ops.kernels.layout import swapped
 from ascend_ops.linalg.addmm import check_addend, combine
-from ascend_ops.linalg.kernels import ND, NZ, swapped
+from ascend_ops.linalg.kernels import ND, NZ
 from ascend_ops.linalg.matmul import check_depth, multiply_stacks, product_output
 from ascend_ops.linalg.operands import TILE, is_transposed
 from ascend_ops.linalg.precision import FLOAT32_RESULT, KEEP_DTYPE, USE_FP32_ADD, check_dtypes

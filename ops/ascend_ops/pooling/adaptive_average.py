@@ -7,7 +7,7 @@ from ascend_ops.arithmetic.kernels import MUL
 from ascend_ops.declaring import operator
 from ascend_ops.kernels import cast
 from ascend_ops.kernels.fill import fill
-from ascend_ops.linalg.kernels import swapped
+from ascend_ops.kernels.layout import swapped
 from ascend_ops.linalg.precision import ALLOW_FP32_DOWN_PRECISION
 from ascend_ops.linalg.products import multiply_batches
 from ascend_ops.pooling import average_kernels as kernels

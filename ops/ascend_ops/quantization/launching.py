@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ascend_ops.kernels import contiguous, view_copy
-from ascend_ops.kernels.layout import as_nd
-from ascend_ops.linalg.kernels import ND, swapped
+from ascend_ops.kernels.layout import as_nd, swapped
 from ascend_ops.quantization.codes import CODED, FLOAT4, FLOAT8, NIBBLES, RANGES, decoded, encoded
 from ascend_sim.authoring import (
     BF16,
@@ -194,7 +193,7 @@ def launch(
 
     def public(x: Operand, seen: Operand) -> Operand:
         """No public call writes tiles, so on a card the values in the workspace stay row-major."""
-        seen = from_bytes(seen.view(seen.shape, format=ND) if seen.is_packed and seen.in_workspace else seen, x.dtype)
+        seen = from_bytes(seen.view(seen.shape, format="ND") if seen.is_packed and seen.in_workspace else seen, x.dtype)
         return swapped(seen) if _is_among(x, turned) else seen
 
     def on_card(*operands: Any, **_: object) -> list[PublicCall]:

@@ -5,8 +5,8 @@ from typing import Any
 
 from ascend_ops.declaring import operator
 from ascend_ops.kernels import contiguous, view_copy
-from ascend_ops.kernels.layout import as_nd, transpose
-from ascend_ops.linalg.kernels import ND, NZ, swapped
+from ascend_ops.kernels.layout import as_nd, swapped, transpose
+from ascend_ops.linalg.kernels import ND, NZ
 from ascend_ops.linalg.operands import TILE, Matrix, is_transposed, load, reformat
 from ascend_ops.nn.common import present
 from ascend_ops.quantization.codes import CODED, NIBBLES

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ascend_ops.declaring import operator
-from ascend_ops.kernels.layout import transpose
-from ascend_ops.linalg.kernels import ND, NZ, swapped
+from ascend_ops.kernels.layout import swapped, transpose
+from ascend_ops.linalg.kernels import ND, NZ
 from ascend_ops.linalg.operands import is_transposed, reformat
 from ascend_ops.nn.common import present
 from ascend_ops.normalization.common import SUM_ORDER
