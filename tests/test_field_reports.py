@@ -170,18 +170,20 @@ def planned(npu, name, **values):
 
 
 def test_a_padding_mask_for_fused_attention():
-    with sim.open_device(A2, values=False) as npu:
-        x, sums = npu.empty((2, 4, 32, 64), "float16"), npu.empty((2, 4, 32, 8), "float32")
-        values = dict.fromkeys(("query", "key", "value", "attention_out_out"), x) | {"head_num": 4, "input_layout": "BNSD"}
-        values |= {"softmax_max_out": sums, "softmax_sum_out": sums}
+    with sim.open_device(A2) as npu:
+        x = npu.tensor(np.ones((2, 4, 32, 64)), "float16")
+        values = dict.fromkeys(("query", "key", "value"), x) | {"head_num": 4, "input_layout": "BNSD"}
+        values |= {name: npu.empty((2, 4, 32, 8), "float32") for name in ("softmax_max_out", "softmax_sum_out")}
+        out = values["attention_out_out"] = npu.empty(x.shape, x.dtype)
 
         def attend(rows):
             name = "aclnnFlashAttentionScore"
-            npu.call(name, *call_of(name, **values, atten_mask=npu.empty((2, 1, rows, 32), "bool")))
+            npu.call(name, *call_of(name, **values, atten_mask=npu.tensor(np.zeros((2, 1, rows, 32), bool))))
 
         with assert_refused(561103, r"tiling.*\[2, 1, 1, 32\]; it must be \[2, 1, 32, 32\]"):
             attend(1)
         attend(32)
+        assert (out.numpy() == 1).all()
 
 
 def test_a_key_that_is_not_contiguous():

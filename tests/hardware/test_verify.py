@@ -22,7 +22,7 @@ def run(stand_in, capsys, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize(("dispatch", "dtypes"), [("kernels", "float16,int32"), ("operator", "float32,uint8")])
+@pytest.mark.parametrize(("dispatch", "dtypes"), [("kernels", "float16,int32"), ("operator", "float32,float16,uint8")])
 def test_every_entry_point_gives_the_simulators_bits(run, tmp_path, dispatch, dtypes):
     status, report = run("--dispatch", dispatch, "--dtype", dtypes, *SHIPPED)
     assert (status, report["stand_in"]) == (0, True)

@@ -214,6 +214,41 @@ def sinkhorn(x, *_):
     return x
 
 
+def caching_calls(data):
+    """Whole numbers, so that no value is near a tie."""
+    sums, cos, sin = (data.tensor(shape, -3, 4, "int32") for shape in ((2, 2, 48), *[(2, 2, 1, 16)] * 2))
+    tables, cache = [x.astype(data.dtype) for x in (cos, sin)], np.zeros((2, 4, 1, 16), "int8")
+    vectors = [np.full(16, value, "float32") for value in (0.5, 0.25, 1, -2)]
+    scaling = np.full(48, 0.5, "float32"), np.full(4, 2, "float32"), np.zeros(48, "int32")
+    forms = [(sums.astype(data.dtype), [2, 0], [None] * 3, "contiguous"), (sums, [2, 3, 4, 5], scaling, "page")]
+    return [
+        (
+            x,
+            *tables,
+            cache,
+            cache,
+            np.array(at, "int32"),
+            *vectors,
+            *more,
+            [16] * 3,
+            None,
+            None,
+            True,
+            mode,
+            *[data.out(cos.shape)] * 3,
+        )
+        for x, at, more, mode in forms
+    ]
+
+
+def cached(x, cos, sin, *_):
+    q, k, v = np.split(x[:, :, None], 3, 3)
+    q, k = (part * cos + np.roll(part, 8, 3) * np.repeat([-1, 1], 8) * sin for part in (q, k))
+    caches = np.zeros((2, 8, 1, 16))
+    caches[:, 2:6] = (2 * k + 1).reshape(4, 1, 16), (4 * v - 2).reshape(4, 1, 16)
+    return *caches.reshape(2, 2, 4, 1, 16), q, k, v
+
+
 def norm_record(name, calls, reference):
     return Record(name, lambda data: [calls(data)], reference, tolerance=4, scale=2, **FROM_310P)
 
@@ -283,6 +318,7 @@ RECORDS = [
         absent_on=(A1,),
     ),
     Record("aclnnScatterList", scatter_calls, scattered, **FROM_A2),
+    Record("aclnnDequantRopeQuantKvcache", caching_calls, cached, **ONLY_A2),
     Record("aclnnAddLora", adapter_calls, adapted, tolerance=2, scale=4, absent_on=(A1, A5), takes=("float16",)),
     Record("aclnnFFNV2", ffn_calls, ffn, tolerance=2, scale=8, **ONLY_A2),
     gelu_product("aclnnFusedQuantMatmul", np.ndarray),

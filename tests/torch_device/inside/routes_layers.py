@@ -137,3 +137,18 @@ def test_cross_entropy_in_three_steps(keeps_logits):
     grads = torch_npu.npu_fused_linear_cross_entropy_loss_with_max_sum_backward(*arguments)
     for pair in zip([loss, *grads], [wanted, *torch.autograd.grad(wanted.sum(), wide)], strict=True):
         agree(*pair, 5e-3)
+
+
+@pytest.mark.parametrize("is_integer", [False, True])
+def test_a_quarter_turn_into_int8_caches(is_integer):
+    x, caches = torch.arange(96).view(2, 48), moved(torch.zeros(2, 2, 4, 1, 16, dtype=torch.int8))
+    tables, scale = moved(torch.tensor([0, 1]).half().view(2, 1, 1).repeat(1, 2, 16)), torch.ones(16).npu()
+    others = *tables, *caches, torch.tensor([3, 1]).int().npu(), scale, -scale, [16] * 3
+    if is_integer:
+        halves = torch.full([48], 0.5).npu()
+        query, *_ = torch_npu.npu_dequant_rope_quant_kvcache(2 * x.int().npu(), *others, weight_scale=halves)
+    else:
+        query, *_ = torch_npu.npu_rope_quant_kvcache(x.half().npu(), *others)
+    agree(query[:, 0], torch.cat([-x[:, 8:16], x[:, :8]], 1))
+    agree(caches[0][0, 3, 0], torch.cat([-x[0, 24:32], x[0, 16:24]]))
+    agree(caches[1][1, 1, 0], -x[1, 32:])

@@ -107,3 +107,33 @@ def _sign_bits_pack(self: Tensor, size: int) -> Any:
 @custom("npu_sign_bits_unpack(Tensor input, int size, ScalarType dtype) -> Tensor")
 def _sign_bits_unpack(input: Tensor, size: int, dtype: torch.dtype) -> Any:
     return _in_place_of_aclop("npu_sign_bits_unpack", "aclnnSignBitsUnpack", input, size, dtype)
+
+
+def _rope_quant_kvcache(given: Any) -> tuple[Tensor, ...]:
+    """The caches are changed, though the schema does not say so."""
+    x, splits = given.x, given.size_splits
+    require(x.ndim in (2, 3) and given.v_cache.ndim == 4, "x must have 2 or 3 dimensions, and the caches 4")
+    require(len(splits) == 3 and splits[0] >= 0, f"size_splits must be three sizes, not {splits}")
+    heads, depth = given.v_cache.shape[2:]
+    query = empty((*x.shape[:-1], splits[0] // depth if depth else 0, depth), given.cos.dtype)
+    key, value = (empty((*x.shape[:-1], heads, depth) if given.kv_output else (0,), query.dtype) for _ in range(2))
+    values = {"k_cache_ref": given.k_cache, "v_cache_ref": given.v_cache, "q_out": query, "k_out": key, "v_out": value}
+    values |= {"quant_mode": "dynamic" if given.quant_mode == 1 else "static", "layout": given.input_layout}
+    call_by_name("aclnnDequantRopeQuantKvcache", vars(given) | values)
+    return query, key, value, given.k_cache, given.v_cache
+
+
+def _caching_schema(name: str, more_tensors: str = "") -> str:
+    return f"""{name}(Tensor x, Tensor cos, Tensor sin, Tensor k_cache, Tensor v_cache, Tensor indices, Tensor scale_k,
+        Tensor scale_v, int[3] size_splits, *, {optional("Tensor", f"offset_k offset_v {more_tensors}")},
+        int quant_mode=0, str input_layout="BSND", bool kv_output=False, str cache_mode="contiguous")
+        -> (Tensor, Tensor, Tensor, Tensor, Tensor)"""
+
+
+by_keywords(_caching_schema("npu_rope_quant_kvcache"))(_rope_quant_kvcache)
+
+
+@by_keywords(_caching_schema("npu_dequant_rope_quant_kvcache", "weight_scale activation_scale bias"))
+def _dequant_rope_quant_kvcache(given: Any) -> tuple[Tensor, ...]:
+    require(given.x.dtype == torch.int32, f"x must be int32, not {given.x.dtype}")
+    return _rope_quant_kvcache(given)
