@@ -124,7 +124,7 @@ _KERNEL = SingleKernel(
 
 
 def _results(_: object, call: Any) -> dict[str, TensorSpec]:
-    *_, heads, depth = (1, 1, *call.v_cache.shape)
+    heads, depth = [1, 1, *call.v_cache.shape][-2:]
     counts = {"q": sum(call.size_splits[:1]) // max(depth, 1)} | dict.fromkeys("kv" if call.kv_output else "", heads)
     return {
         name: TensorSpec((*call.x.shape[:-1], max(count, 0), depth), call.cos.dtype) for name, count in counts.items()

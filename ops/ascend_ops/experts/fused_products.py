@@ -212,7 +212,7 @@ def _summing_version(name: str, format: str) -> None:
             group_list_type,
             tuning_config_optional,
         )
-        form = {
+        form: dict[str, Any] = {
             "list_type": group_list_type,
             "shared_weight": shared_input_weight,
             "shared_offset": shared_input_offset,

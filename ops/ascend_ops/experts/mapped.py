@@ -135,7 +135,11 @@ def _fit(
     if not runs or count % runs or lacks_map or count // runs > (tokens.shape[0] if padded else _MOST_CHOICES):
         op.not_modelled(f"{count} rows that do not divide evenly, over {_MOST_CHOICES} choices, or probs with no map")
         return False
-    shapes = [((count, tokens.shape[1]), rows), ((count,), *vectors), ((tokens.shape[0], experts), routing, *maps)]
+    shapes: list[Any] = [
+        ((count, tokens.shape[1]), rows),
+        ((count,), *vectors),
+        ((tokens.shape[0], experts), routing, *maps),
+    ]
     return all(has_shape(op, *row) for row in shapes)
 
 

@@ -1,5 +1,7 @@
 """The first aclnnMoeInitRouting, the ends of the experts' rows, and sorting tokens that came from several ranks."""
 
+from typing import Any
+
 import numpy as np
 
 from ascend_ops.declaring import operator
@@ -179,7 +181,7 @@ def _re_routing(
     is_short = tokens.shape[1] <= _LONGEST_TOKEN or op.has("regbase")
     tiling_requires(op, is_short, f"tokens is {list(tokens.shape)}; a token may have {_LONGEST_TOKEN} elements at most")
     scaled = tokens.shape[:1] + (scales.shape[1:] if scales is not None and op.has("regbase") else ())
-    shapes = [
+    shapes: list[Any] = [
         (tokens.shape, permute_tokens_out),
         (scaled, scales, out_scales),
         (tokens.shape[:1], permute_token_idx_out),

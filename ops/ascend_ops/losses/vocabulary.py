@@ -82,12 +82,16 @@ def _engine(soc: Soc, *_: object, **__: object) -> Engine | None:
 
 
 _MAX_SUM = whole_kernel(
-    "FusedLinearOnlineMaxSum", _max_sum, lambda *tensors: _work(*tensors[6:8], 1), engine=_engine, fidelity=_FIDELITY
+    "FusedLinearOnlineMaxSum",
+    _max_sum,
+    lambda *tensors: _work(tensors[6], tensors[7], 1),
+    engine=_engine,
+    fidelity=_FIDELITY,
 )
 _GRADIENTS = whole_kernel(
     "FusedLinearCrossEntropyLossGrad",
     _gradients,
-    lambda *tensors: _work(*tensors[3:5], 2 + (tensors[-1] is None)),
+    lambda *tensors: _work(tensors[3], tensors[4], 2 + (tensors[-1] is None)),
     engine=_engine,
     fidelity=_FIDELITY,
 )

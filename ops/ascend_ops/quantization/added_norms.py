@@ -115,7 +115,7 @@ def _run_static(op: Op, formula: Formula, inputs: list[Any], attributes: list[An
 
 def _check_wide_dtypes(op: Op, floats: list[Operand], zeros: list[Operand]) -> None:
     for x in floats:
-        op.check_dtype(x, ALL_FLOATS)
+        op.check_dtype(x, set(ALL_FLOATS))
     for x in zeros:
         op.check_dtype(x, {I32, *ALL_FLOATS})
 
@@ -213,7 +213,7 @@ def _add_rms_norm_quant_v2(
     if _IS_NARROW[op.arch]:
         for tensors, dtypes in (floats, HALVES), (scales, (F32, BF16)), (zeros, (I32, BF16)):
             for x in present(*tensors):
-                op.check_dtype(x, dtypes)
+                op.check_dtype(x, set(dtypes))
     for y in y1_out, y2_out:
         op.check_dtype(y, _RESULTS)
     op.check_same_shape(x1, *present(x2, *outs))

@@ -116,7 +116,7 @@ def _dequant_bias(
     token_scale, bias = activate_scale_optional, bias_optional
     op.check_dtype(x, dtype_table(a2_kernels=[I32]))
     op.check_dtype(weight_scale, {F32, BF16})
-    op.check_dtype(out, HALVES)
+    op.check_dtype(out, set(HALVES))
     check_number(op, output_dtype, out)
     tiling_requires(op, not token_scale or token_scale.dtype == F32, "activateScale must be float32")
     tiling_requires(op, not bias or bias.dtype in (I32, *ALL_FLOATS), "bias must be int32 or a float")

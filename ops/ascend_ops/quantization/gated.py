@@ -35,6 +35,7 @@ from ascend_sim.authoring import (
     U8,
     Array,
     DType,
+    DtypeList,
     Inference,
     Op,
     Operand,
@@ -173,9 +174,8 @@ def _swiglu_quant_v2(
     static mode we write zeros to it. With dstType 29, an int8 yOut holds two values in each byte.
     """
     inputs = [x, smooth_scales_optional, offsets_optional, group_index_optional]
-    for tensor, dtypes in zip(
-        [*inputs, y_out, scale_out], [_FLOATS, {F32}, {F32}, {I32}, {I8, I4}, {F32}], strict=True
-    ):
+    allowed: list[DtypeList] = [_FLOATS, {F32}, {F32}, {I32}, {I8, I4}, {F32}]
+    for tensor, dtypes in zip([*inputs, y_out, scale_out], allowed, strict=True):
         if tensor:
             op.check_dtype(tensor, dtypes)
     op.check_rank(x, least=2)
@@ -253,7 +253,7 @@ def _dequant_swiglu_quant_v2(
     scale, offset, counts = quant_scale_optional, quant_offset_optional, group_index_optional
     op.check_dtype(x, dtype_table(a2_kernels=[I32, *HALVES]))
     op.check_dtype(y_out, dtype_table(I8, regbase=[*BYTE_FLOATS, *FLOAT4]))
-    allowed = {F32}, {F32}, {I32, *ALL_FLOATS}, ALL_FLOATS, ALL_FLOATS, {I64}, {F32}
+    allowed = {F32}, {F32}, {I32, *ALL_FLOATS}, {*ALL_FLOATS}, {*ALL_FLOATS}, {I64}, {F32}
     for tensor, dtypes in zip([*before, scale, offset, counts, scale_out], allowed, strict=True):
         if tensor:
             op.check_dtype(tensor, dtypes)
@@ -318,7 +318,7 @@ def _dequant_swiglu_quant(
     """
     before = weight_scale_optional, activation_scale_optional, bias_optional
     after = quant_scale_optional, quant_offset_optional, group_index_optional
-    how = activate_left, quant_mode_optional, NUMBERS[I8], "rint", -1, _PLAIN, *_CLIPPING
+    how: Any = activate_left, quant_mode_optional, NUMBERS[I8], "rint", -1, _PLAIN, *_CLIPPING
     _dequant_swiglu_quant_v2(op, x, *before, *after, *how, y_out, scale_out)
 
 

@@ -214,7 +214,7 @@ def launch(
     dense = [x and (x if x.is_packed else as_nd(contiguous(op, as_bytes(op, x)))) for x in lying]
     targets = [as_bytes(op, out) for out in used.values()]
     results = [op.temporary(TensorSpec(x.shape, x.dtype), f"the {formula.type} result") for x in targets]
-    written, read = {at: holds(out) for at, out in used.items()}, [x and reader(x) for x in inputs]
+    written, read = {at: holds(out) for at, out in used.items()}, [None if x is None else reader(x) for x in inputs]
     kernel = Kernel(
         formula.type,
         compute=functools.partial(

@@ -80,7 +80,7 @@ def chosen_largest(op: Op, algorithm: int, limit: float) -> float:
 def check_pair(op: Op, x: Operand, codes: Operand, scales: Operand, axis: int, size: int) -> int:
     """x has the plain values. Returns the axis."""
     op.require(op.has("regbase"), "the MX formats need an Ascend 950", Status.RUNTIME_ERROR)
-    op.check_dtype(x, ALL_FLOATS)
+    op.check_dtype(x, set(ALL_FLOATS))
     op.check_dtype(codes, _ALGORITHMS.keys())
     op.check_dtype(scales, {F8_E8M0})
     op.check_rank(x, least=1, most=_MOST_AXES)

@@ -213,7 +213,7 @@ def _group_quant(
 def _quant_max(op: Op, x: Operand, scale: Operand, round_mode: str | None, dst_type: int, y: Out, amax: Out) -> None:
     """x * scale as an 8-bit float, and the greatest magnitude in x. Only DAV_3510 has its kernel."""
     for tensor, dtypes in (x, ALL_FLOATS), (scale, (F32,)), (y, BYTE_FLOATS), (amax, (x.dtype,)):
-        op.check_dtype(tensor, dtypes)
+        op.check_dtype(tensor, set(dtypes))
     op.check_rank(x, least=1)
     op.check_same_shape(x, y)
     for single in scale, amax:

@@ -100,7 +100,7 @@ def _run(op: Op, inputs: list[Any], given: list[Sequence[int]], mode: int, split
     if x2.format == NZ:
         op.require(op.has("a2_kernels") and 1 not in x2.shape[1:], f"{NZ} needs Atlas A2 or later, and sides above 1")
         op.require(len(x2.storage_shape) == 5, f"x2 has storage {list(x2.storage_shape)}; it needs 5 dimensions")
-        op.check_dtype(x1, HALVES)
+        op.check_dtype(x1, set(HALVES))
         op.check_dtype(out, {I8, *HALVES} if op.has("regbase") else {x1.dtype})
     _check_perms(op, perms, [AS_IT_IS, BATCH_SECOND], [AS_IT_IS, SWAPPED])
     batch, _, n, k = sizes = product_sizes(x1, x2, perms)
@@ -208,11 +208,11 @@ def _run_scaled(op: Op, inputs: list[Any], attributes: list[Any], out: Operand) 
         op.require(is_hif8 or (k, n) == _FLOAT8_SIDES, f"k and n are {k} and {n}; here they must be 512 and 128")
         shapes, (matrices, scales) = ((m,), (n,)), ([HIF8], list(PACKED)) if is_hif8 else (list(FLOAT8), [F32])
     for x, scale, shape in zip((x1, x2), (scale1, scale2), shapes, strict=True):
-        op.check_dtype(x, matrices)
+        op.check_dtype(x, set(matrices))
         if scale:
-            op.check_dtype(scale, scales)
+            op.check_dtype(scale, set(scales))
             op.check_shape(scale, scale.shape if is_hif8 and x is x1 else shape)
-    op.check_dtype(out, [*HALVES, *[HIF8] * is_hif8])
+    op.check_dtype(out, {*HALVES, *[HIF8] * is_hif8})
     check_number(op, number, out)
     op.require(
         x2.format != NZ or (is_micro and len(x2.storage_shape) == 5), f"{NZ} needs e8m0 scales, and 5 stored axes"

@@ -12,12 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ascend_sim.authoring import F32, I8, I32, U8, Array, Chip, DType, Engine, Status, Work, widen
+from ascend_sim.core.dtypes import F32, I8, I32, U8, Array, DType
+from ascend_sim.core.errors import Status
+from ascend_sim.core.rounding import widen
+from ascend_sim.core.soc import Engine
 from ascend_sim.frontends.torch.allocator.settings import MIB
 from ascend_sim.frontends.torch.hccl.fusing import FusedCall, fused_call
 from ascend_sim.frontends.torch.hccl.rules import A2_FAMILY
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import device_dtype, empty
+from ascend_sim.planning.arithmetic import Chip
+from ascend_sim.timing.work import Work
 
 _MOST_EXPERTS, _MOST_CHOICES, _LARGEST_INT8 = 1024, 16, 127
 UNQUANTIZED, DYNAMIC = 0, 2

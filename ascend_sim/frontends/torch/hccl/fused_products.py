@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ascend_sim.authoring import Engine, Status, Work
-from ascend_sim.core.errors import NotModelledError
+from ascend_sim.core.errors import NotModelledError, Status
+from ascend_sim.core.soc import Engine
 from ascend_sim.frontends.torch.hccl.fusing import FusedCall, fused_call
 from ascend_sim.frontends.torch.hccl.rules import A2_FAMILY
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import device_dtype, empty
+from ascend_sim.timing.work import Work
 
 _HALVES = torch.float16, torch.bfloat16
 _DEPTHS = range(256, 65535)
@@ -82,7 +84,7 @@ def all_reduce(
         rows = x1.flatten(0, -2)
         local = dequantized(rows) if dequantized else _product(call, rows, x2, bias, *scales, out)
         local = local if x3 is None else local + x3.flatten(0, -2)
-        listed = {"inputs": [x1, x2, bias, x3], "outputs": [out], "reduction": "sum"}
+        listed: dict[str, Any] = {"inputs": [x1, x2, bias, x3], "outputs": [out], "reduction": "sum"}
         call.exchange("HcclAllReduce", local, out, work=_work(len(rows), x2, out), nbytes=out.nbytes, **listed)
 
 
@@ -116,7 +118,7 @@ def reduce_scatter(
         _check_split(call, x1, mode, reduction, turn)
         if out.numel():
             local = _product(call, x1, x2, bias, *scales, out)
-            listed = {"inputs": [x1, x2, bias], "outputs": [out], "reduction": "sum"}
+            listed: dict[str, Any] = {"inputs": [x1, x2, bias], "outputs": [out], "reduction": "sum"}
             call.exchange("HcclReduceScatter", local, out, work=_work(len(x1), x2, out), nbytes=local.nbytes, **listed)
 
 
@@ -146,7 +148,7 @@ def all_gather(
             call.require(fits, "x1_scale must be float32, with one value for each row")
             source = torch.cat([source, of_rows.reshape(-1, 1).contiguous().view(x1.dtype)], 1)
         target = gathered if of_rows is None and gathered.numel() else empty((len(out), source.size(1)), x1.dtype)
-        listed = {"inputs": [x1, x2, bias], "outputs": [out, gathered]}
+        listed: dict[str, Any] = {"inputs": [x1, x2, bias], "outputs": [out, gathered]}
         call.exchange("HcclAllGather", source, target, work=_work(len(out), x2, out), nbytes=target.nbytes, **listed)
         if of_rows is not None:
             target, of_rows = target[:, :depth], target[:, depth:].contiguous().view(torch.float32)

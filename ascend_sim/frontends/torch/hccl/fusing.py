@@ -5,6 +5,7 @@ the whole time, and the row in the trace.
 """
 
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,17 +13,24 @@ from typing import Any
 
 from torch import Tensor
 
-from ascend_sim.authoring import EXACT, Arch, Checks, Engine, Kernel, Op, Operand, Out, Status, Work
-from ascend_sim.core.errors import AclError
+from ascend_sim.core.arch import Arch
+from ascend_sim.core.errors import AclError, Status
+from ascend_sim.core.soc import Engine
 from ascend_sim.frontends.torch.hccl.backend import group_named
 from ascend_sim.frontends.torch.hccl.groups import KINDS, HcclGroup
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import as_simulated
+from ascend_sim.planning.checks import Checks
 from ascend_sim.planning.declaration import Operator
+from ascend_sim.planning.kernel import EXACT, Kernel
+from ascend_sim.planning.op import Op
+from ascend_sim.planning.operands import Operand
 from ascend_sim.planning.program import plan_on
+from ascend_sim.planning.signature import Out
 from ascend_sim.runtime.internals import launcher_of, state_of, stream_state
 from ascend_sim.runtime.meetings import FusedKernel
 from ascend_sim.timing import CostModel
+from ascend_sim.timing.work import Work
 
 #: The work is taken to go in so many pieces, each exchanged while the next is computed. None has been measured.
 _PIECES = 4
@@ -84,7 +92,8 @@ class FusedCall(Checks):
         **details: Any,
     ) -> None:
         """`nbytes` are those that a card's collective has, and `inputs` and `outputs` are for the trace."""
-        costs = _cost_model(self.soc, state_of(session.device).options.calibration)
+        calibration = state_of(session.device).options.calibration
+        costs = _cost_model(self.soc, None if calibration is None else os.fspath(calibration))
         local = costs.estimate(replace(work, engine=self._engine, type=self._kernel))
         link = self.group.world.fabric().collective(KINDS[collective], nbytes, self.group.ranks)
         shorter, longer = sorted((local, link), key=lambda each: each.duration_ns)

@@ -170,6 +170,7 @@ def _init_routing_v2(
     width = x.size(1) * (2 if held == F4_E2M1 else 1)
     out, seen = new_result((*rows, width), held if quant_mode == _UNQUANTIZED else _MICRO_MODES.get(quant_mode, I8))
     places = empty((choices.numel(),), choices.dtype)
+    arguments: list[Any]
     if not session.has("a2_kernels"):
         counts, last_output = empty((last - first,), torch.int32), empty((max(expert_num, 0),), torch.int32)
         name, arguments = "aclnnMoeInitRoutingV2", [active_num, 0, expert_num, 0, _SUMMED, False]

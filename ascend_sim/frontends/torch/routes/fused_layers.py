@@ -114,9 +114,11 @@ def _mhc_post(*inputs: Tensor | None) -> Any:
 
 @custom("""npu_mhc_post_backward(Tensor grad_y, Tensor x, Tensor? h_res, Tensor h_out, Tensor h_post)
     -> (Tensor, Tensor, Tensor, Tensor)""")
-def _mhc_post_backward(grad: Tensor, x: Tensor, *others: Tensor | None) -> Any:
+def _mhc_post_backward(grad: Tensor, x: Tensor, mixing: Tensor | None, *others: Tensor) -> Any:
     require(x.numel() and grad.shape == x.shape, "x must not be empty, and grad_y must have its shape")
-    return invoke("aclnnMhcPostBackward", grad, x, *others)
+    fits = mixing is None or mixing.shape == (*x.shape[:-1], *x.shape[-2:-1])
+    require(fits, "h_res must have a square matrix for each token's streams")
+    return invoke("aclnnMhcPostBackward", grad, x, mixing, *others)
 
 
 @gradient("npu::npu_mhc_post", saves="x h_res h_out h_post")

@@ -132,7 +132,7 @@ def _along_both(x: Tensor) -> list[tuple[Tensor, Any]]:
 def _call_into(name: str, inputs: Sequence[Any], outputs: Sequence[tuple[Tensor, Any]]) -> tuple[Tensor, ...]:
     results, seen = zip(*outputs, strict=True)
     call(name, *inputs, *seen)
-    return results
+    return tuple(results)
 
 
 def _rule(given: Any) -> tuple[Any, ...]:
