@@ -249,6 +249,13 @@ def cached(x, cos, sin, *_):
     return *caches.reshape(2, 2, 4, 1, 16), q, k, v
 
 
+def advancing(name, arguments, wanted):
+    def calls(data):
+        return [tuple(np.array(x).astype(data.dtype) if isinstance(x, list) else x for x in arguments)]
+
+    return Record(name, calls, lambda *_: wanted, **FROM_A2 | {"takes": ("int64",)})
+
+
 def norm_record(name, calls, reference):
     return Record(name, lambda data: [calls(data)], reference, tolerance=4, scale=2, **FROM_310P)
 
@@ -319,6 +326,16 @@ RECORDS = [
     ),
     Record("aclnnScatterList", scatter_calls, scattered, **FROM_A2),
     Record("aclnnDequantRopeQuantKvcache", caching_calls, cached, **ONLY_A2),
+    advancing(
+        "aclnnAdvanceStep",
+        ([1, 1, 1], [[7], [8]], [1, 1, 1], [3, 5, 1], [1, 1, 1], [[4, 6], [9, 9], [9, 9]], 3, 2, 4),
+        ([7, 8, 0], [3, 5, 0], [4, 6, 1], [4 * 4 + 3, (6 + 2) * 4 + 1, -1]),
+    ),
+    advancing(
+        "aclnnAdvanceStepV2",
+        ([0] * 4, [[7, -1], [8, 9]], [2, 3, 0, 1], [0] * 4, [0] * 4, [[4, 6], [1, 2]], [[20], [21]], [0, 1], 2, 2, 4),
+        ([7, 20, 9, 21], [3, 4, 2, 3], [4, 5, 3, 4], [19, 24, 6, 7]),
+    ),
     Record("aclnnAddLora", adapter_calls, adapted, tolerance=2, scale=4, absent_on=(A1, A5), takes=("float16",)),
     Record("aclnnFFNV2", ffn_calls, ffn, tolerance=2, scale=8, **ONLY_A2),
     gelu_product("aclnnFusedQuantMatmul", np.ndarray),

@@ -152,3 +152,10 @@ def test_a_quarter_turn_into_int8_caches(is_integer):
     agree(query[:, 0], torch.cat([-x[:, 8:16], x[:, :8]], 1))
     agree(caches[0][0, 3, 0], torch.cat([-x[0, 24:32], x[0, 16:24]]))
     agree(caches[1][1, 1, 0], -x[1, 32:])
+
+
+def test_a_step_advances_one_query_for_each_vector_core():
+    tokens, positions, lengths, slots = moved(torch.full((4, 50), 5))
+    sampled, table = moved([torch.full((48, 1), 9), torch.zeros(50, 2, dtype=torch.int64)])
+    torch_npu.npu_advance_step_flashattn(tokens, sampled, positions, lengths, slots, table, 50, 48, 16)
+    assert tokens.tolist() == [9] * 40 + [5] * 8 + [0, 5]

@@ -1,4 +1,4 @@
-"""torch_npu's feed-forward blocks, adapters, lists of caches and packed signs. None has a gradient."""
+"""torch_npu's feed-forward blocks, adapters, cache updates, decoding steps and packed signs. None has a gradient."""
 
 from typing import Any
 
@@ -137,3 +137,11 @@ by_keywords(_caching_schema("npu_rope_quant_kvcache"))(_rope_quant_kvcache)
 def _dequant_rope_quant_kvcache(given: Any) -> tuple[Tensor, ...]:
     require(given.x.dtype == torch.int32, f"x must be int32, not {given.x.dtype}")
     return _rope_quant_kvcache(given)
+
+
+@by_keywords("""npu_advance_step_flashattn(Tensor(a!) input_tokens, Tensor sampled_token_ids,
+    Tensor(b!) input_positions, Tensor(c!) seq_lens, Tensor(d!) slot_mapping, Tensor block_tables, int num_seqs,
+    int num_queries, int block_size, *, Tensor? spec_token=None, Tensor? accepted_num=None) -> ()""")
+def _advance_step(given: Any) -> None:
+    has_drafts = given.spec_token is not None or given.accepted_num is not None
+    call_by_name("aclnnAdvanceStepV2" if has_drafts else "aclnnAdvanceStep", vars(given))
