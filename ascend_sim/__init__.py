@@ -19,6 +19,7 @@ __all__ = [
     "Tensor",
     "TensorSpec",
     "current_device",
+    "load_operator_folder",
     "load_trace",
     "open_device",
     "support_diff",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ascend_sim.core.descriptors import Scalar, TensorSpec
     from ascend_sim.core.errors import AclError, NotModelledError, SanitizerError, SanitizerWarning
     from ascend_sim.opening import open_device
+    from ascend_sim.planning.own_operators import load_operator_folder
     from ascend_sim.runtime.device import Device, current_device
     from ascend_sim.runtime.streams import Event, Stream
     from ascend_sim.runtime.tensor import Buffer, Tensor
@@ -39,6 +41,7 @@ else:
     _HOMES = {
         "core.descriptors": ("Scalar", "TensorSpec"),
         "core.errors": ("AclError", "NotModelledError", "SanitizerError", "SanitizerWarning"),
+        "planning.own_operators": ("load_operator_folder",),
         "runtime.device": ("Device", "current_device"),
         "runtime.streams": ("Event", "Stream"),
         "runtime.tensor": ("Buffer", "Tensor"),

@@ -20,7 +20,7 @@ from ascend_sim.runtime.state import DeviceState
 from ascend_sim.runtime.system import System
 from ascend_sim.runtime.tracer import Tracer
 from ascend_sim.watching.job import current_job
-from ascend_sim.watching.process import this_process
+from ascend_sim.watching.process import load_operators_of_run, this_process
 from ascend_sim.watching.watcher import Watcher
 
 
@@ -140,6 +140,7 @@ def open_beside(neighbour: Device, device_id: int) -> Device:
 
 def _watched(device: Device) -> Device:
     if process := this_process():
+        load_operators_of_run()
         Watcher(process, device, closes=True)
     return device
 

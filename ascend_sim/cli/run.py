@@ -8,11 +8,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ascend_sim.cli.loading import add_load_options, sources_to_load
 from ascend_sim.cli.output import print_json
 from ascend_sim.cli.verdicts import print_verdicts
 from ascend_sim.core.files import reserving
 from ascend_sim.core.findings import parse_sanitize
 from ascend_sim.core.soc import DEFAULT_SOC, find_soc, find_socs
+from ascend_sim.planning.own_operators import load_operators
 from ascend_sim.runtime.cards import MOST_CARDS, checked_cards
 from ascend_sim.runtime.options import Options
 from ascend_sim.support.running.launcher import Launcher, script_command
@@ -39,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--calibration", type=Path, metavar="FILE", help="timing coefficients from `ascend-sim calibrate`")
     add("--backend", choices=["sim", "hardware"], help="hardware is a real card, through the installed CANN")
     add("--dispatch", choices=["kernels", "operator"], help="on hardware: our kernel list, or the vendor's operator")
+    add_load_options(parser)
     add("--json", action="store_true", help="print the verdicts as JSON; the script's output goes to stderr")
     add("-m", dest="module", nargs=argparse.REMAINDER, help="a module and its arguments, as for `python -m`")
     add("words", nargs=argparse.REMAINDER, metavar="SCRIPT", help="a Python script, or after -- any command")
@@ -53,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
     if _cards(args, socs[0]) > 1 and args.backend == "hardware":
         raise ValueError("--cards counts simulated cards; leave it out with --backend hardware")
     folders = {soc: args.trace and (args.trace / f"{soc}_ascend_pt" if len(socs) > 1 else args.trace) for soc in socs}
+    own = [load_operators(source) for source in sources_to_load(args)]  # a failed build ends the run here
     alone = len(socs) == 1 and not args.json
 
     with listening() as supervisor, contextlib.ExitStack() as reservations:
@@ -72,6 +76,7 @@ def run(args: argparse.Namespace) -> int:
                 keep_going=args.keep_going,
                 strict=args.strict,
                 traced=bool(folder),
+                load=own,
             )
             verdicts.append(launcher.run(job, folder and folder.resolve()))
         if args.json:

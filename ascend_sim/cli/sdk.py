@@ -4,19 +4,20 @@ import argparse
 import shlex
 import sys
 
+from ascend_sim.cli.loading import add_load_options, sources_to_load
 from ascend_sim.cli.output import print_json, printable
 from ascend_sim.frontends.capi.sdk import build_sdk
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="where to put lib64/, include/ and set_env.sh")
-    parser.add_argument("--load", action="append", default=[], metavar="FILE", help="also export your own operators")
+    add_load_options(parser)
     parser.add_argument("--force", action="store_true", help="replace a stand-in toolkit that is already there")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    sdk = build_sdk(args.folder, load=args.load, overwrite=args.force)
+    sdk = build_sdk(args.folder, load=sources_to_load(args), overwrite=args.force)
     if sdk.python_library is None:
         print(
             "ascend-sim: this Python has no shared library (libpython), so the toolkit serves the hardware back end "

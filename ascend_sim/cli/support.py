@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import asdict
 
+from ascend_sim.cli.loading import add_load_options, sources_to_load
 from ascend_sim.cli.output import print_json, print_table
 from ascend_sim.planning.own_operators import load_operators
 from ascend_sim.support import tables
@@ -16,13 +17,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     socs.add_argument("--soc", action="append", help="a comma-separated list (default: one of each family)")
     socs.add_argument("--diff", nargs=2, metavar=("A", "B"), help="show only what changes between two SoCs")
     add("--dtype", action="append", help="a comma-separated list, such as bf16,int64")
-    add("--load", action="append", default=[], metavar="FILE", help="a file or module that defines your own operators")
+    add_load_options(parser)
     add("--format", choices=["table", "markdown", "csv", "json"], default="table")
     add("--json", dest="format", action="store_const", const="json", help="the same as --format json")
 
 
 def run(args: argparse.Namespace) -> int:
-    for source in args.load:
+    for source in sources_to_load(args):
         load_operators(source)
     operators, socs, dtypes = (",".join(words) if words else None for words in (args.operators, args.soc, args.dtype))
     if args.diff:

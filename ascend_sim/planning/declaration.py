@@ -36,6 +36,8 @@ class Operator:
     aten: tuple[str, ...]
     source: str
     in_c: bool = True
+    #: The folder with its Ascend C source, if it has one.
+    folder: str = ""
     #: The entry point that does the same with its first argument as the output.
     in_place_form: str | None = None
     #: Set on that entry point: the one that it is a form of.

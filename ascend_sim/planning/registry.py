@@ -77,6 +77,12 @@ def _add(new: Operator) -> None:
     _OPERATORS[new.name] = new
 
 
+def override(new: Operator) -> None:
+    """It takes the place of any operator with its name."""
+    known_operator(new.name)  # so that its family does not load later, over it
+    _OPERATORS[new.name] = new
+
+
 def _file(definition: Operator) -> str:
     return definition.function.__code__.co_filename
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ascend_sim.core.dtypes import Array
-from ascend_sim.core.soc import Engine
+from ascend_sim.core.errors import NotModelledError
+from ascend_sim.core.soc import Engine, Soc
+from ascend_sim.planning.kernel import Kernel, stand_in
 from ascend_sim.runtime.records import Allocation, HostCall, Pointer
 from ascend_sim.timing import Estimate
 
@@ -50,3 +52,23 @@ class RunCode:
     call: HostCall
     run: Callable[[Callable[[Allocation], Contents]], CodeRun]
     pointers: list[Pointer] = field(default_factory=list)
+
+
+#: A step's operand: in the caller's memory, or else an array that only this launch knows.
+Placed: TypeAlias = Pointer | Array
+RunStep: TypeAlias = Callable[[Soc, Sequence[Placed], Callable[[Allocation], Contents]], CodeRun]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CodeKernel(Kernel):
+    """Such a kernel as a step of a program. `run` gets its outputs, then its inputs."""
+
+    run: RunStep
+
+
+def code_kernel(name: str, run: RunStep, inputs: int) -> CodeKernel:
+    def compute(*_: object) -> None:
+        raise NotModelledError(f"kernel {name} has no arithmetic apart from its code")
+
+    fidelity = stand_in("its own Ascend C code, with the host's elementary functions")
+    return CodeKernel(name, compute=compute, run=run, copies=range(inputs), fidelity=fidelity)

@@ -34,19 +34,40 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--soc", dest="npu_socs", help="run tests that use `npu` on each of these SoCs: a comma-separated list, or all")
     add("--npu-traces", type=Path, metavar="DIR", help="save the trace of each failed test there")
     add("--npu-backend", choices=["sim", "hardware"], default="sim", help="hardware runs them on the installed card")
+    add("--npu-load", action="append", default=[], metavar="SOURCE", help="your own operators, as for `run --load`")
     parser.addini("npu_socs", "the default for --soc")
+
+
+def pytest_load_initial_conftests(args: list[str]) -> None:
+    """--load is ours only before an operator folder, because other projects have an option of that name."""
+    for at, word in enumerate(args):
+        name, _, value = word.partition("=")
+        if name == "--load" and Path(value or "".join(args[at + 1 : at + 2]), "op_host").is_dir():
+            args[at] = word.replace("--load", "--npu-load", 1)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
     config.pluginmanager.register(_Table())
+    for source in config.getoption("npu_load"):
+        _load(source)
     if config.getoption("npu_socs"):
         from ascend_sim.opening import Choice, choosing
 
         scope = contextlib.ExitStack()
         scope.enter_context(choosing(Choice(_chosen_socs(config)[0])))  # for tests that open their own device
         config.add_cleanup(scope.close)
+
+
+def _load(source: str) -> None:
+    from ascend_sim.core.errors import NotModelledError
+    from ascend_sim.planning.own_operators import load_operators
+
+    try:
+        load_operators(source)
+    except (ValueError, OSError, ImportError, NotModelledError) as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 def _chosen_socs(config: pytest.Config) -> list[Soc]:

@@ -25,6 +25,8 @@ class Job:
     keep_going: bool = False
     strict: bool = False
     traced: bool = False
+    #: The sources of the user's own operators.
+    load: list[str] = field(default_factory=list)
 
     def post(self, folder: Path) -> None:
         (folder / _FILE).write_text(json.dumps(asdict(self)), encoding="utf-8")

@@ -16,6 +16,7 @@ from types import FrameType
 from typing import Any, NoReturn, Protocol
 
 from ascend_sim.core.errors import AclError, NotModelledError
+from ascend_sim.planning.own_operators import load_operators
 from ascend_sim.watching.job import Job, current_job, run_folder
 from ascend_sim.watching.journal import Journal
 from ascend_sim.watching.kills import put_off_kills
@@ -155,6 +156,13 @@ def this_process() -> Process | None:
     """None outside `ascend-sim run`."""
     job, folder = current_job(), run_folder()
     return Process(job, folder) if job and folder else None
+
+
+@functools.cache
+def load_operators_of_run() -> None:
+    job = current_job()
+    for source in job.load if job else ():
+        load_operators(source)
 
 
 def is_worker() -> bool:

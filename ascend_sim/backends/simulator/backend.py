@@ -82,14 +82,15 @@ class Simulator:
         self.pinned = PinnedMemory(system, self._sanitizer, self.reporter)
         engines = Engines(soc, model, options.fabric)
         self._copies = Copies(engines, self._sanitizer, self._effects, tracer, options.values)
-        self._launches = Launches(engines, self._sanitizer, self._effects, self.reporter, tracer, options.values)
+        code = CodeLaunches(system, engines, self._sanitizer, self.reporter, tracer, options)
+        self._launches = Launches(engines, self._sanitizer, self._effects, self.reporter, tracer, options.values, code)
         #: For each kind of command: checks and prices it, and gives its tasks. Nothing is queued until that has passed.
         self._tasks_of: dict[type, Callable[[Any, SimulatedStream], list[QueuedTask]]] = {
             Launch: self._launches.tasks,
             InterpretedLaunch: InterpretedLaunches(
                 engines, self._sanitizer, self._effects, self.reporter, tracer, options.values
             ).tasks,
-            RunCode: CodeLaunches(system, engines, self._sanitizer, self.reporter, tracer, options).tasks,
+            RunCode: code.tasks,
             Copy: self._copy_tasks,
             Fill: self._copies.tasks,
             Collective: Collectives(system, self._sanitizer, tracer, options.values).tasks,

@@ -6,19 +6,24 @@ and runs it then. That wait orders nothing for the program, and the kernel's wri
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ascend_sim.backends.simulator.accesses import byte_run
 from ascend_sim.backends.simulator.effects import Effects
-from ascend_sim.backends.simulator.kernels import Engines, cost_fields
+from ascend_sim.backends.simulator.kernels import WORKSPACE_SLOT, Engines, QueuedLaunch, ReadyStep, cost_fields
 from ascend_sim.backends.simulator.regions import ByteSet
+from ascend_sim.backends.simulator.runner import KernelRunner
 from ascend_sim.backends.simulator.sanitizer import Footprint, Sanitizer, block_of
 from ascend_sim.backends.simulator.scheduler import QueuedTask, SimulatedStream
+from ascend_sim.backends.simulator.storage import Layout
+from ascend_sim.core.dtypes import Array
 from ascend_sim.core.errors import NotModelledError
-from ascend_sim.runtime.device_code import Contents, RunCode, Touched
+from ascend_sim.runtime.device_code import CodeKernel, CodeRun, Contents, Placed, RunCode, Touched
 from ascend_sim.runtime.options import Options
-from ascend_sim.runtime.records import Allocation, Pointer
+from ascend_sim.runtime.records import Allocation, HostCall, Pointer
 from ascend_sim.runtime.reporter import Reporter
 from ascend_sim.runtime.system import System
 from ascend_sim.runtime.tracer import Tracer
@@ -47,12 +52,9 @@ class CodeLaunches:
 
     def tasks(self, command: RunCode, stream: SimulatedStream) -> list[QueuedTask]:
         call = command.call
-        self._wait_for_inputs(call.name, stream)
+        self.wait_for_inputs(call.name, stream)
         run = command.run(self._contents)
-        for kind, location, message, fix, is_fatal in run.problems:
-            self._reporter.report(
-                kind, call, message, fix, kernel=call.name, late=True, always_error=is_fatal, location=location
-            )
+        self._report(call, call.name, run)
         self._check(command, run.touched, stream)
         writes = [(block_of(each.allocation), each) for each in run.touched if each.values is not None]
 
@@ -67,7 +69,37 @@ class CodeLaunches:
 
         return [QueuedTask(self._engines.demand_of(run.engine, run.estimate), finish, (None,), 0)]
 
-    def _wait_for_inputs(self, name: str, stream: SimulatedStream) -> None:
+    def run_steps(self, launch: QueuedLaunch, steps: Sequence[ReadyStep], runner: KernelRunner) -> list[ReadyStep]:
+        """Computes a whole program now, and gives its steps with the durations that their code has shown."""
+        blocks, timed = launch.blocks or [], []
+        if launch.workspace_needed > launch.stream.scratch.nbytes:
+            launch.stream.scratch.grow(launch.workspace_needed)
+        for ready in steps:
+            if isinstance(kernel := ready.step.kernel, CodeKernel):
+                operands = [_placed(launch, blocks, *operand) for operand in reversed(ready.operands)]
+                run = kernel.run(ready.step.soc, operands, self._contents)
+                self._report(launch.call, kernel.type, run)
+                _store(run.touched)
+                demand = self._engines.demand_of(run.engine, run.estimate)
+                timed.append(
+                    replace(ready, step=replace(ready.step, engine=run.engine), estimate=run.estimate, demand=demand)
+                )
+                continue
+            runner.run(launch, ready, blocks)
+            timed.append(ready)
+            for slot, layout, _ in ready.operands[len(ready.step.inputs) :]:
+                if layout is not None and slot != WORKSPACE_SLOT:
+                    blocks[slot].written.mark(layout, launch.pointers[slot].start)
+        launch.blocks = None
+        return timed
+
+    def _report(self, call: HostCall, kernel: str, run: CodeRun) -> None:
+        for kind, location, message, fix, is_fatal in run.problems:
+            self._reporter.report(
+                kind, call, message, fix, kernel=kernel, late=True, always_error=is_fatal, location=location
+            )
+
+    def wait_for_inputs(self, name: str, stream: SimulatedStream) -> None:
         if not self._options.values:
             raise NotModelledError(f"kernel {name} needs values, and this device is timing-only (values=False)")
         self._system.spend(self._engines.costs.host.launch_ns)
@@ -97,7 +129,27 @@ class CodeLaunches:
         self._sanitizer.on_stream(footprint, stream.order, stream.issued + 1)
         for allocation, count in pieces.items():
             if count > _MOST_PIECES:
-                own = (each for each in touched if each.allocation is allocation and each.values is not None)
-                rows = [(each.start, each.start + each.nbytes) for each in own if each.is_defined]
-                starts, ends = np.array(rows, np.int64).reshape(-1, 2).T
-                block_of(allocation).written.mark_bytes(ByteSet().union(starts, ends))
+                _mark_written(allocation, touched)
+
+
+def _mark_written(allocation: Allocation, touched: Sequence[Touched]) -> None:
+    own = (each for each in touched if each.allocation is allocation and each.values is not None)
+    rows = [(each.start, each.start + each.nbytes) for each in own if each.is_defined]
+    starts, ends = np.array(rows, np.int64).reshape(-1, 2).T
+    block_of(allocation).written.mark_bytes(ByteSet().union(starts, ends))
+
+
+def _store(touched: Sequence[Touched]) -> None:
+    written = [each for each in touched if each.values is not None]
+    for allocation, start, nbytes, values, _ in written:
+        block_of(allocation).run(start, nbytes, True)[:] = values
+    for allocation in {each.allocation for each in written}:
+        _mark_written(allocation, written)
+
+
+def _placed(launch: QueuedLaunch, blocks: list[Any], slot: int, layout: Layout | None, extra: Any) -> Placed:
+    if layout is not None and slot != WORKSPACE_SLOT:
+        allocation, start, room = launch.pointers[slot]
+        return Pointer(allocation, start + layout.offset, room - layout.offset)
+    array: Array = extra if layout is None else blocks[slot].array(layout, launch.pointers[slot][1])
+    return array

@@ -19,6 +19,7 @@ from ascend_sim.planning.operands import Operand, place_of
 from ascend_sim.planning.program import Program
 from ascend_sim.planning.steps import Step
 from ascend_sim.runtime.cards import card_behind
+from ascend_sim.runtime.device_code import CodeKernel
 from ascend_sim.runtime.records import HostCall, Pointer
 from ascend_sim.timing import CostModel, Estimate
 from ascend_sim.timing.work import Work
@@ -45,6 +46,7 @@ class ReadyProgram:
     steps: list[ReadyStep]
     accesses: list[Access]
     accesses_with_workspace: list[Access]
+    has_code: bool
 
 
 @dataclass(slots=True)
@@ -93,13 +95,17 @@ class Engines:
         estimate = self.costs.estimate(work)
         return estimate, self._demand(self._units[work.engine or self._soc.vector_engine], estimate)
 
-    def prepare(self, program: Program) -> ReadyProgram:
+    def prepare(self, program: Program, values: bool) -> ReadyProgram:
         accesses = accesses_of(program)
+        has_code = any(isinstance(step.kernel, CodeKernel) for step in program.steps)
+        for access in accesses if has_code and values else ():
+            access.is_upper_bound = access.writes  # only running it shows which bytes it writes
         workspace = byte_run(WORKSPACE_SLOT, program.workspace_needed, "its workspace", writes=True, is_workspace=True)
         return ReadyProgram(
             [self._prepare_step(step, audit_of(step, program.steps)) for step in program.steps],
             accesses,
             [*accesses, workspace],
+            has_code,
         )
 
     def _prepare_step(self, step: Step, audit: Audit | None) -> ReadyStep:

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from ascend_sim.backends.simulator.device_code import CodeLaunches
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.kernels import NO_POINTER, Engines, QueuedLaunch, ReadyProgram, cost_fields
 from ascend_sim.backends.simulator.runner import KernelRunner, fault
@@ -22,7 +23,14 @@ from ascend_sim.runtime.tracer import Tracer
 
 class Launches:
     def __init__(
-        self, engines: Engines, sanitizer: Sanitizer, effects: Effects, reporter: Reporter, tracer: Tracer, values: bool
+        self,
+        engines: Engines,
+        sanitizer: Sanitizer,
+        effects: Effects,
+        reporter: Reporter,
+        tracer: Tracer,
+        values: bool,
+        code: CodeLaunches,
     ) -> None:
         self._engines = engines
         self._host = engines.costs.host
@@ -31,6 +39,7 @@ class Launches:
         self._reporter = reporter
         self._tracer = tracer
         self._values = values
+        self._code = code
         self._runner = KernelRunner(engines.costs.soc, reporter, self._gives_way)
 
     def tasks(self, command: Launch, stream: SimulatedStream, ticket: int = 0) -> list[QueuedTask]:
@@ -44,7 +53,9 @@ class Launches:
                 "(values=False), so it has none"
             )
         ready: ReadyProgram = program.prepared or self._prepare(call, program)
-        needed = program.workspace_needed
+        if ready.has_code and self._values:
+            self._code.wait_for_inputs(call.name, stream)
+        needed, steps = program.workspace_needed, ready.steps
         pooled = workspace is not None and workspace[0].kind == "workspace"
         in_own_workspace = needed > 0 and not pooled and self._is_workspace_usable(call, program, workspace)
         accesses = ready.accesses_with_workspace if in_own_workspace else ready.accesses
@@ -59,6 +70,8 @@ class Launches:
             self._sanitizer.on_stream(footprint, stream.order, ticket)
             if self._values:
                 launch.blocks = footprint.blocks if in_own_workspace else [*footprint.blocks[:-1], stream.scratch]
+                if ready.has_code:
+                    steps = self._code.run_steps(launch, steps, self._runner)
             elif program.shaped:
                 for planned in program.steps:
                     _mark_leading_elements(launch, planned, footprint.blocks)
@@ -67,7 +80,7 @@ class Launches:
             return [QueuedTask(None, self._inner_ended, (launch, step), 0) for step in ready.steps]
         tasks, host_ns = [], self._host.execute_ns + self._host.launch_ns
         finish = self._kernel_ended if footprint is not None else self._kernel_faulted
-        for step in ready.steps:
+        for step in steps:
             tasks.append(QueuedTask(step.demand, finish, (launch, step), host_ns))
             host_ns, finish = self._host.launch_ns, self._kernel_ended
         return tasks
@@ -85,7 +98,7 @@ class Launches:
             raise NotModelledError(
                 f"{call.name} accepts this call, but ascend-sim cannot compute {program.not_modelled}"
             )
-        ready = program.prepared = self._engines.prepare(program)
+        ready = program.prepared = self._engines.prepare(program, self._values)
         if program.missing_kernel:
             logging.getLogger("ascend_sim").warning("%s would fail on a card: %s", call.name, program.missing_kernel)
         return ready

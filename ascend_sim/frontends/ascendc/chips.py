@@ -9,6 +9,7 @@ _CUBE_MEMORY_KIB = {
     "DAV_2201": {"L1": 512, "L0_A": 64, "L0_B": 64, "L0_C": 128, "BT": 1},
     "DAV_3510": {"L1": 512, "L0_A": 64, "L0_B": 64, "L0_C": 256, "BT": 4},
 }
+ARCH_NAMES = tuple(_CUBE_MEMORY_KIB)
 
 
 def arch_number(soc: Soc) -> int:

@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -55,7 +55,11 @@ class Execution:
     live: Iterable[Allocation]
     contents: Callable[[Allocation], Contents]
     #: A kernel may store undefined values in these allocations, such as padding in its workspace.
-    scratch: Collection[Allocation] = ()
+    scratch: Collection[Allocation]
+    #: What findings call those that the program did not allocate.
+    names: Mapping[Allocation, str]
+    #: An operator may write to the end of a tensor's last block, as the vendor's own check allows.
+    pads_allocations: bool
 
     def run(self, cores: BlockCores | None) -> Executed:
         """With no `cores`, it starts on vector cores, and starts again if the kernel asks for others."""
@@ -87,7 +91,7 @@ class Execution:
         return self.run(cores)
 
     def _setup(self, values: Sequence[Any], cores: BlockCores, *, is_final: bool) -> LaunchSetup:
-        figures, seconds = figures_of_soc(self.soc), _allowed_seconds()
+        figures, seconds = figures_of_soc(self.soc), allowed_seconds()
         return LaunchSetup(
             kernel=ctypes.addressof(self.kernel),
             arguments=(ctypes.c_void_p * len(values))(*map(ctypes.addressof, values)),
@@ -98,6 +102,7 @@ class Execution:
             cores_are_final=is_final,
             resident_blocks=cores.resident_blocks(self.soc),
             max_records=min(max(int(seconds * _RECORDS_A_SECOND), _FEWEST_RECORDS), _MOST_RECORDS),
+            pads_allocations=self.pads_allocations,
             seconds=seconds,
         )
 
@@ -111,13 +116,14 @@ class Execution:
             return
         values, written = self.contents(allocation)
         written = np.ascontiguousarray(written, np.int64)
+        name = self.names.get(allocation) or f"the {allocation.nbytes}-byte buffer from {describe(allocation.site)}"
         loan = Loan(
             address=allocation.address,
             bytes=allocation.nbytes,
             values=values.ctypes.data,
             written=written.ctypes.data,
             written_count=len(written),
-            name=os.fsencode(f"the {allocation.nbytes}-byte buffer from {describe(allocation.site)}"),
+            name=os.fsencode(name),
             is_scratch=allocation in self.scratch or allocation.kind == "workspace",
         )
         if not self.kernel.runtime.contents.lend(launch, loan):
@@ -125,7 +131,7 @@ class Execution:
         lent[allocation.address] = allocation
 
 
-def _allowed_seconds() -> float:
+def allowed_seconds() -> float:
     text = os.environ.get("ASCEND_SIM_KERNEL_SECONDS") or str(_DEFAULT_SECONDS)
     try:
         seconds = float(text)

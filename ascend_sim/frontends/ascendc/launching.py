@@ -1,16 +1,17 @@
 """The one road of a compiled kernel to its stream, from C++ and from Python."""
 
 import ctypes
+import functools
 import math
 import operator
 import struct
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ascend_sim.core.errors import AclError, NotModelledError, Status
 from ascend_sim.core.soc import Engine, Soc
 from ascend_sim.frontends.ascendc.chips import arch_number
-from ascend_sim.frontends.ascendc.execution import BlockCores, Executed, Execution
+from ascend_sim.frontends.ascendc.execution import Executed, Execution
 from ascend_sim.frontends.ascendc.protocol import KernelDescription
 from ascend_sim.frontends.ascendc.timeline import schedule
 from ascend_sim.runtime.device import Device
@@ -41,17 +42,7 @@ class CompiledKernel:
         packed = [self._pack(npu, position, argument) for position, argument in enumerate(arguments)]
         self.launch_bytes(npu, blocks, packed, stream)
 
-    def launch_bytes(
-        self,
-        npu: Device,
-        blocks: int,
-        arguments: Sequence[bytes],
-        stream: Stream | None,
-        *,
-        cores: BlockCores | None = None,
-        scratch: Collection[Allocation] = (),
-    ) -> None:
-        """`cores` overrides what the kernel declares. It may store undefined values in `scratch`."""
+    def launch_bytes(self, npu: Device, blocks: int, arguments: Sequence[bytes], stream: Stream | None) -> None:
         state, soc = state_of(npu), npu.soc
         if not state.backend.simulated:
             raise NotModelledError(f"kernel {self.name} was built for the simulator, and cannot run on a card")
@@ -62,12 +53,25 @@ class CompiledKernel:
         if not 1 <= blocks <= MAX_BLOCKS:
             reason = f"the number of blocks is {blocks}, outside [1, {MAX_BLOCKS}]"
             raise AclError(Status.RT_PARAM_INVALID, reason, operator=self.name)
-
-        def run(contents: Callable[[Allocation], Contents]) -> CodeRun:
-            execution = Execution(self._description, soc, blocks, arguments, state.memory.live, contents, scratch)
-            return _priced(execution.run(cores), blocks, soc)
-
+        run = functools.partial(self.run, soc, blocks, arguments, state.memory.live)
         state.submit_code(usable_stream(npu, stream), self.name, run)
+
+    def run(
+        self,
+        soc: Soc,
+        blocks: int,
+        arguments: Sequence[bytes],
+        live: Iterable[Allocation],
+        contents: Callable[[Allocation], Contents],
+        *,
+        scratch: Collection[Allocation] = (),
+        names: Mapping[Allocation, str] | None = None,
+        pads_allocations: bool = False,
+    ) -> CodeRun:
+        execution = Execution(
+            self._description, soc, blocks, arguments, live, contents, scratch, names or {}, pads_allocations
+        )
+        return _priced(execution.run(None), blocks, soc)
 
     def bytes_at(self, address: int) -> list[bytes]:
         """The arguments behind a C array of pointers to them."""

@@ -12,7 +12,7 @@ from ascend_sim.frontends.ascendc.launching import CompiledKernel
 from ascend_sim.frontends.ascendc.toolchain import BuildError, Toolchain, cached, digest
 
 _EXPORT = """
-static constexpr auto ascend_sim_function_{number} = &{name};
+static constexpr auto ascend_sim_function_{number} = &{function};
 extern "C" const ascend_sim::Kernel ascend_sim_kernel_{number} =
     ascend_sim::describe_kernel(R"({name})", ascend_sim_function_{number});
 """
@@ -23,23 +23,30 @@ def load_kernels(
 ) -> dict[str, CompiledKernel]:
     """A name is a C++ expression, such as `add<float>`. `flags` are the compiler's, such as -D and -I."""
     toolchain = Toolchain(arch_number(soc), flags, auto_sync=auto_sync)
-    exports = "".join(_EXPORT.format(number=number, name=name) for number, name in enumerate(names))
+    exports = "".join(export(number, name, name) for number, name in enumerate(names))
+    unit = f'#line 1 "kernels"\n#include "{Path(source).resolve(strict=True)}"\n{exports}'
+    return dict(zip(names, load_unit(toolchain, unit, len(names), Path(source)), strict=True))
+
+
+def export(number: int, function: str, name: str) -> str:
+    return _EXPORT.format(number=number, function=function, name=name)
+
+
+def load_unit(toolchain: Toolchain, unit: str, count: int, source: Path) -> list[CompiledKernel]:
+    """`unit` is the text of a file with `count` exports."""
     with tempfile.TemporaryDirectory() as work:
-        unit = Path(work, "kernels.asc")
-        unit.write_bytes(os.fsencode(f'#line 1 "kernels"\n#include "{Path(source).resolve(strict=True)}"\n{exports}'))
-        compiled = toolchain.compile(unit, is_temporary=True)
+        (file := Path(work, "kernels.asc")).write_bytes(os.fsencode(unit))
+        compiled = toolchain.compile(file, is_temporary=True)
+    runtime = toolchain.runtime_flags()
 
     def link(folder: Path) -> None:
         # Its own symbols first: two builds of one source have the same names.
-        output = ["-shared", "-Wl,-Bsymbolic", "-o", str(folder / "kernels.so")]
-        toolchain.run(str(compiled), *output, *toolchain.runtime_flags())
+        toolchain.run(str(compiled), "-shared", "-Wl,-Bsymbolic", "-o", str(folder / "kernels.so"), *runtime)
 
-    path = cached(f"library-{digest(str(compiled))}", link) / "kernels.so"
+    path = cached(f"library-{digest(str(compiled), *runtime)}", link) / "kernels.so"
     try:
         library = ctypes.CDLL(str(path), os.RTLD_LAZY)
     except OSError as error:
         raise BuildError(f"{source} cannot be loaded: {error}") from None
-    return {
-        name: CompiledKernel(ctypes.addressof(ctypes.c_char.in_dll(library, f"ascend_sim_kernel_{number}")))
-        for number, name in enumerate(names)
-    }
+    symbols = (ctypes.c_char.in_dll(library, f"ascend_sim_kernel_{number}") for number in range(count))
+    return [CompiledKernel(ctypes.addressof(symbol)) for symbol in symbols]

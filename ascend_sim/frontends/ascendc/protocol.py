@@ -45,6 +45,7 @@ class LaunchSetup(ctypes.Structure):
         ("memory_bytes", c_uint64 * len(LOCAL_MEMORIES)),
         *((field, c_uint32) for field in ("blocks", "cubes", "vectors", "cores_are_final", "resident_blocks")),
         ("max_records", c_uint32),
+        ("pads_allocations", c_uint32),
         ("seconds", c_double),
     )
 

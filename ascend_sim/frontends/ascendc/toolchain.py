@@ -11,10 +11,11 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ascend_sim.frontends.ascendc.diagnostics import explained
+from ascend_sim.frontends.ascendc.header_names import api_header_names
 from ascend_sim.frontends.ascendc.rewriting import to_cpp
 
 HERE = Path(__file__).parent
@@ -35,7 +36,7 @@ _LENIENCE = ("-Wno-unknown-pragmas", "-Wno-narrowing", "-fno-gnu-unique")
 #: The flags that a precompiled header must have been built with.
 _SHAPES_HEADER = re.compile(r"-(O|g|std=|f(?!diagnostics|syntax-only|max-errors)|m|pthread|D_GLIBCXX|D_FORTIFY)")
 #: The oldest entries beyond this many are removed, except for the runtime libraries, which programs load.
-_MOST_CACHED = {"object": 2000, "library": 2000, "header": 24}
+_MOST_CACHED = {"object": 2000, "library": 2000, "header": 24, "links": 200}
 
 
 class BuildError(ValueError):
@@ -93,16 +94,36 @@ def _version_of(*folders: Path) -> str:
     return digest(*compiler, str(os.stat(compiler[0]).st_mtime_ns), *(path.read_bytes() for path in files))
 
 
-class Toolchain:
-    """`auto_sync` is the vendor's --cce-auto-sync."""
+def forwarding_headers(targets: Mapping[str, str]) -> Path:
+    """A folder with a header for each name, which only includes its target."""
 
-    def __init__(self, arch: int, flags: Sequence[str] = (), *, auto_sync: bool = True) -> None:
+    def build(folder: Path) -> None:
+        for name, target in targets.items():
+            (header := folder / f"{name}.h").parent.mkdir(parents=True, exist_ok=True)
+            header.write_text(f"#include <{target}>\n")
+
+    return cached(f"names-{digest(repr(targets))}", build)
+
+
+def toolkit_headers() -> Path:
+    return forwarding_headers(dict.fromkeys(api_header_names(), "kernel_operator.h"))
+
+
+class Toolchain:
+    """`auto_sync` is the vendor's --cce-auto-sync. `rewrite` changes each preprocessed file."""
+
+    _prelude = INCLUDE / "ascend_sim/prelude.h"
+    _headers = INCLUDE
+
+    def __init__(
+        self, arch: int, flags: Sequence[str] = (), *, auto_sync: bool = True, rewrite: Callable[[str], str] = str
+    ) -> None:
         macros = (f"__NPU_ARCH__={arch}", f"ASCEND_SIM_AUTO_SYNC={auto_sync:d}", *ARCH_MACROS[arch])
         has_sanitizer = any(re.match(r"-fsanitize=.*(address|thread)", flag) for flag in flags)
-        self._arch = arch
+        self._rewrite: Callable[[str], str] = lambda text: to_cpp(rewrite(text), arch)
         self._own = [*_LANGUAGE, *_LENIENCE, "-g1", *(f"-D{macro}" for macro in macros)]
         self._own += [*(() if has_sanitizer else _WATCH_POINTERS), "-isystem", str(INCLUDE)]
-        self._own += ["-idirafter", str(HOST_INCLUDE)]
+        self._own += ["-idirafter", str(HOST_INCLUDE), "-idirafter", str(toolkit_headers())]
         self._flags = list(flags)
         self.warnings = ""
 
@@ -136,16 +157,15 @@ class Toolchain:
         shaping = [*self._own, *filter(_SHAPES_HEADER.match, self._flags)]
 
         def build(folder: Path) -> None:
-            (folder / "prelude.h").write_text("#include <kernel_operator.h>\n")
-            header = ("-x", "c++-header", str(INCLUDE / "ascend_sim/prelude.h"))
-            self.run(*shaping, *header, "-o", str(folder / "prelude.h.gch"))
+            (folder / "prelude.h").write_text(f"#include <{self._prelude.relative_to(self._headers)}>\n")
+            self.run(*shaping, "-x", "c++-header", str(self._prelude), "-o", str(folder / "prelude.h.gch"))
 
-        folder = cached(f"header-{digest(_version_of(INCLUDE), *shaping)}", build)
+        folder = cached(f"header-{digest(_version_of(self._headers), *shaping)}", build)
         return [*self._own, "-include", str(folder / "prelude.h"), *self._flags]
 
     def preprocess(self, source: Path, *options: str) -> str:
-        text = self.run(*self.flags(), *options, "-E", "-x", "c++", str(source)).stdout
-        return to_cpp(os.fsdecode(text), self._arch)
+        text = self.run(*self.flags(), *options, "-fno-working-directory", "-E", "-x", "c++", str(source)).stdout
+        return self._rewrite(os.fsdecode(text))
 
     def check_syntax(self, source: Path) -> None:
         with tempfile.TemporaryDirectory() as work:
@@ -164,7 +184,19 @@ class Toolchain:
             (folder / "warnings").write_bytes(done.stderr)
             unit.unlink()
 
-        key = digest(text, os.getcwd(), _version_of(INCLUDE, RUNTIME), *self._own, *self._flags)
+        here = "" if is_temporary or source.is_absolute() else os.getcwd()  # the debugging information has it
+        key = digest(text, here, _version_of(self._headers), *self._own, *self._flags)
         earlier, folder = self.warnings, cached(f"object-{key}", build)
         self.warnings = earlier + os.fsdecode((folder / "warnings").read_bytes())
         return folder / "unit.o"
+
+
+class HostToolchain(Toolchain):
+    """For an operator's definition, inference and tiling, which are plain C++."""
+
+    _prelude = HOST_INCLUDE / "ascend_sim/host/prelude.h"
+    _headers = HOST_INCLUDE
+
+    def __init__(self, flags: Sequence[str] = ()) -> None:
+        self._own = ["-std=gnu++17", "-fPIC", "-fno-strict-aliasing", "-isystem", str(HOST_INCLUDE)]
+        self._flags, self._rewrite, self.warnings = list(flags), str, ""

@@ -17,7 +17,7 @@ from ascend_sim.core.files import new_folder, require_room_for_folder
 from ascend_sim.frontends.ascendc.toolkit import EMPTY_LIBRARIES, lay_out_compiler
 from ascend_sim.frontends.capi import abi, sources
 from ascend_sim.planning.declaration import Operator
-from ascend_sim.planning.own_operators import load_operators
+from ascend_sim.planning.own_operators import INCLUDE_VARIABLE, load_operators
 from ascend_sim.planning.registry import all_operators
 
 #: What a C program exits with after a sanitizer error, or if the simulator could not start.
@@ -30,6 +30,7 @@ _LIBRARIES = {
     "runtime": ("ascendcl", "acl_rt"),
     "base": ("nnopbase",),
     "operators": ("opapi", "opapi_math", "opapi_nn", "aclnn_math", "aclnn_rand", "aclnn_ops_infer", "aclnn_ops_train"),
+    "custom": ("cust_opapi",),
 }
 
 _SCRIPT = """\
@@ -49,6 +50,8 @@ import os, sys
 if embedded:
     sys.path[:0] = [path for path in map(os.fsdecode, {paths!r}) if path not in sys.path]
     from ascend_sim.planning.own_operators import load_operators
+    for name, value in {variables!r}.items():
+        os.environ.setdefault(name, os.fsdecode(value))
     for source in {own!r}:
         load_operators(os.fsdecode(source))
 from ascend_sim.capi.boundary import attach
@@ -66,7 +69,7 @@ class Sdk:
 
 
 def build_sdk(folder: str | os.PathLike[str], *, load: Iterable[str] = (), overwrite: bool = False) -> Sdk:
-    """`load` names files or modules with the user's own operators, which C programs then load too."""
+    """`load` names files, modules or folders with the user's own operators, which C programs then load too."""
     if sys.platform != "linux":
         raise OSError("the stand-in toolkit needs Linux, as CANN does")
     root = Path(folder).resolve()
@@ -85,10 +88,20 @@ def build_sdk(folder: str | os.PathLike[str], *, load: Iterable[str] = (), overw
             header.parent.mkdir(parents=True, exist_ok=True)
             header.write_text(text, encoding="utf-8")
         lay_out_compiler(staging)
+        _lay_out_custom_package(staging, operators)
         _build_libraries(compiler, staging, operators, _settings(sdk.python_library, own))
         (staging / sdk.script.name).write_bytes(os.fsencode(_SCRIPT.format(root=shlex.quote(str(root)))))
         (staging / _MARK).write_text(json.dumps({"format_version": 1, "ascend-sim": version("ascend-sim")}) + "\n")
     return sdk
+
+
+def _lay_out_custom_package(root: Path, operators: Iterable[Operator]) -> None:
+    """Where the vendor's installer puts the operators of a folder."""
+    for name in (abi.header_name(operator.name) for operator in operators if operator.folder):
+        (root / "include" / name).write_text(f'#include "aclnnop/{name}"\n')
+    (package := root / "opp/vendors/customize/op_api").mkdir(parents=True)
+    (package / "include").symlink_to("../../../../include")
+    (package / "lib").symlink_to("../../../../lib64")
 
 
 def find_compiler() -> list[str]:
@@ -115,10 +128,12 @@ def find_python_library() -> Path | None:
 def _settings(python_library: Path | None, own: list[str]) -> str:
     # What PYTHONPATH adds now is kept, since an embedded Python ignores its variables.
     paths = [os.fsencode(os.path.abspath(path)) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    variables = {name: os.fsencode(os.environ[name]) for name in (INCLUDE_VARIABLE,) if name in os.environ}
+    bootstrap = _BOOTSTRAP.format(paths=paths, variables=variables, own=[os.fsencode(source) for source in own])
     strings = {
         "PYTHON_EXECUTABLE": os.fsencode(sys.executable),
         "PYTHON_LIBRARY": os.fsencode(python_library or ""),
-        "BOOTSTRAP": ascii(_BOOTSTRAP.format(paths=paths, own=[os.fsencode(source) for source in own])).encode(),
+        "BOOTSTRAP": ascii(bootstrap).encode(),
     }
     defines = "".join(f"#define {name} {sources.c_string(text)}\n" for name, text in strings.items())
     return f"{defines}#define FAILURE_EXIT_STATUS {FAILURE_EXIT_STATUS}\n"
@@ -131,6 +146,9 @@ def _build_libraries(compiler: list[str], root: Path, operators: list[Operator],
         "runtime.c": sources.runtime_library(),
         "base.c": sources.library(abi.BASE.values()),
         "operators.c": sources.library(p for operator in operators for p in abi.prototypes_of(operator)),
+        "custom.c": sources.library(
+            p for operator in operators if operator.folder for p in abi.prototypes_of(operator)
+        ),
     }
     libraries = root / "lib64"
     libraries.mkdir()

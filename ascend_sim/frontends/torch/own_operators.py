@@ -11,6 +11,7 @@ from ascend_sim.frontends.torch.routes.declared import invoke
 from ascend_sim.planning.declaration import Operator
 from ascend_sim.planning.registry import find_operator
 from ascend_sim.planning.signature import Parameter
+from ascend_sim.watching.process import load_operators_of_run
 
 #: Every other C type is an integer.
 _SCHEMA_TYPES = {
@@ -51,6 +52,7 @@ def define(name: str, entry_point: str) -> Any:
         raise ValueError(f'name must be like "my_library::my_operator", but got {name!r}')
     if not isinstance(entry_point, str):
         raise TypeError(f'entry_point must be a name, such as "aclnnMyOperator", but got {type(entry_point).__name__}')
+    load_operators_of_run()
     operator = find_operator(entry_point)
 
     def call(*inputs: Any) -> Any:

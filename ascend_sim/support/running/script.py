@@ -6,7 +6,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from ascend_sim.watching.process import Process, this_process
+from ascend_sim.watching.process import Process, load_operators_of_run, this_process
 
 #: As under `python`, the script's globals outlive its last line, so the raw memory that they hold is a leak.
 _script_globals: dict[str, Any] = {}
@@ -29,4 +29,5 @@ def _execute(script: str, process: Process) -> None:
 
 if __name__ == "__main__" and (_process := this_process()):
     del sys.argv[0]
+    load_operators_of_run()
     _execute(sys.argv[0], _process)

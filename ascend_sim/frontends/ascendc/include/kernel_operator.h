@@ -22,5 +22,6 @@
 #include "ascend_sim/vector_selection.h"
 #include "ascend_sim/vector_sorting.h"
 
+#include "ascend_sim/intrinsics.h"
 #include "ascend_sim/library_math.h"
 #include "ascend_sim/library_rows.h"

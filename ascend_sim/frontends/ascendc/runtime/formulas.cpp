@@ -113,7 +113,7 @@ void apply(const Formula& formula, Extent extent, Site site, const Operand& resu
 
 void combine(const Formula& formula, Types type, uint32_t element_bytes, uint32_t count, LocalAddress result,
              LocalAddress a, LocalAddress b) {
-    const Site site(nullptr, reinterpret_cast<uintptr_t>(__builtin_return_address(0)));
+    const Site site = ASCEND_SIM_CALLER;
     apply(formula, first(count), site, {result, type, element_bytes}, Operand{a, type, element_bytes},
           Operand{b, type, element_bytes});
 }

@@ -22,7 +22,7 @@ bool map_pages(Launch& target, uint64_t address, uint64_t bytes) {
     }
     if (low >= high) return true;
     void* wanted = reinterpret_cast<void*>(low);
-    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_POPULATE;
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_NORESERVE;
     if (mmap(wanted, high - low, PROT_READ | PROT_WRITE, flags, -1, 0) != wanted) return false;
     target.mappings.emplace_back(low, high);
     return true;
@@ -95,8 +95,8 @@ void note_write(Stretch& stretch, const Allocation& allocation, bool is_atomic, 
 
 bool add_allocation(Launch& target, const Loan& loan) {
     if (target.allocations.count(loan.address)) return true;
-    if (!map_pages(target, loan.address, loan.bytes + BLOCK_BYTES)) return false;
-    memcpy(reinterpret_cast<void*>(loan.address), loan.values, loan.bytes);
+    if (!map_pages(target, loan.address, loan.bytes + 2 * BLOCK_BYTES)) return false;
+    if (loan.written_count || !loan.is_scratch) memcpy(reinterpret_cast<void*>(loan.address), loan.values, loan.bytes);
     Allocation added{loan.address, loan.bytes, loan.is_scratch != 0, std::string("bytes of ") + loan.name};
     added.stretches.emplace(0, Stretch{loan.bytes, NEVER_WRITTEN});
     for (uint64_t run = 0; run < loan.written_count; ++run) {
@@ -141,12 +141,14 @@ Allocation& checked_global(GlobalAddress address, uint64_t offset, uint64_t byte
              "%s %s %lu bytes at %p, which is in no live allocation of global memory", now.name, verb, bytes, data);
     }
     const uint64_t start = reinterpret_cast<uint64_t>(data) - allocation->address;
-    const uint64_t limit = allocation->bytes + (writes || now.pipe == PIPE_S ? 0 : READ_SLACK);
-    if (start > limit || bytes > limit - start) {
-        stop("out-of-bounds", now.site, "correct the count or the offset; DataCopyPad copies a tail of any length",
-             "%s %s global memory out of bounds: [%ld, %ld) in the %s", now.name, verb, start, start + bytes,
-             allocation->bytes_of.c_str());
-    }
+    const uint64_t size = launch->setup.pads_allocations ? round_up(allocation->bytes, BLOCK_BYTES) : allocation->bytes;
+    const uint64_t limit = size + (writes || now.pipe == PIPE_S ? 0 : READ_SLACK);
+    if (start <= limit && bytes <= limit - start) return *allocation;
+    const bool is_in_last_block = start < allocation->bytes && bytes < allocation->bytes + BLOCK_BYTES - start;
+    (is_in_last_block ? report : stop)("out-of-bounds", now.site,
+                                       "correct the count or the offset; DataCopyPad copies a tail of any length",
+                                       "%s %s global memory out of bounds: [%ld, %ld) in the %s", now.name, verb, start,
+                                       start + bytes, allocation->bytes_of.c_str());
     return *allocation;
 }
 
@@ -163,6 +165,8 @@ void read_global(GlobalAddress address, uint64_t offset, uint64_t bytes, uint8_t
 void write_global(GlobalAddress address, uint64_t offset, uint64_t bytes, const uint8_t* values, const Mark* marks) {
     Allocation& allocation = checked_global(address, offset, bytes, true);
     uint8_t* target = address.data + offset;
+    const uint64_t start = reinterpret_cast<uint64_t>(target) - allocation.address;
+    bytes = start < allocation.bytes ? std::min(bytes, allocation.bytes - start) : 0;  // the rest is padding
     const bool is_atomic = core->atomic != Atomic::NONE;
     for (uint64_t done = 0, size; done < bytes; done += size) {  // in runs of equal marks
         const Mark mark = marks ? marks[done] : DEFINED;
@@ -200,6 +204,14 @@ void watch_global(GlobalAddress address, uint32_t bytes, bool writes, const char
         highest = std::max(highest, stretch.mark);  // a structure may have unwritten padding
     });
     if (highest != DEFINED) report_unwritten(highest, "reads");
+}
+
+void read_tiling(const void* source, void* target, uint64_t bytes, Site site) {
+    auto* data = static_cast<uint8_t*>(const_cast<void*>(source));
+    issue_scalar("GET_TILING_DATA", false, site);
+    const Allocation& allocation = checked_global({data, data}, 0, 1, false);
+    memset(target, 0, bytes);
+    memcpy(target, data, std::min(bytes, allocation.address + allocation.bytes - reinterpret_cast<uint64_t>(data)));
 }
 
 void load_scalar(GlobalAddress address, void* value, uint32_t bytes, Site site) {

@@ -20,7 +20,8 @@ void require_buffer(LocalAddress address, const char* operand) {
 Mark* access_local(LocalAddress address, uint64_t offset, uint64_t bytes, const char* operand, bool writes) {
     const size_t start = offset_of(checked_local(address, offset, bytes, operand));
     const Current& now = launch->current;
-    if (address.buffer->state == Buffer::IDLE) {
+    // The pipe that fills the buffer next may still read it, since it keeps its own order.
+    if (address.buffer->state == Buffer::IDLE && (writes || now.pipe != address.buffer->queue->producer)) {
         report("queue-misuse", now.site, "call FreeTensor after the tensor's last use",
                "%s of %s was given back with FreeTensor", operand, now.name);
     }

@@ -19,6 +19,14 @@ bool keeps_its_own_order(pipe_t pipe) {
     return pipe == PIPE_S || pipe == PIPE_M || (pipe == PIPE_V && (kernel.auto_sync || kernel.arch != 2201));
 }
 
+// The vector pipe starts its instructions in order, so only a read can come too early. It cannot once the pipe has
+// waited for a later copy, which takes far longer.
+bool has_waited_since(Tick tick) {
+    const Clock &vector = core->clocks[PIPE_V], &scalar = core->clocks[PIPE_S];
+    return std::max({vector.own[PIPE_MTE2], vector.own[PIPE_MTE3], scalar.own[PIPE_MTE2], scalar.own[PIPE_MTE3]}) >
+           tick;
+}
+
 // The flag that the compiler puts between the scalar unit and another pipe.
 void add_automatic_flag(pipe_t from, Tick tick) {
     const Current& now = launch->current;
@@ -121,6 +129,7 @@ void require_order(Tick tick, const Site* earlier_site, bool earlier_writes, boo
     }
     const bool is_own = earlier.core == core->index;
     if (is_own && pipe == now.pipe && keeps_its_own_order(pipe)) return;
+    if (is_own && pipe == PIPE_V && now.pipe == PIPE_V && (writes || has_waited_since(tick))) return;
     if (is_own && pipe == PIPE_S && !earlier_writes) return;  // the scalar unit had its value before it went on
     if (is_own && (pipe == PIPE_S || now.pipe == PIPE_S) && launch->setup.kernel->auto_sync) {
         return add_automatic_flag(pipe, tick);

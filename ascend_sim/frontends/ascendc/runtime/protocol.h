@@ -14,7 +14,8 @@ struct Setup {
     uint32_t cores_are_final;
     uint32_t resident_blocks;  // how many the chip runs at once
     uint32_t max_records;
-    double seconds;  // of the host's processor
+    uint32_t pads_allocations;  // to whole blocks
+    double seconds;             // of the host's processor
 };
 
 // Why the cores have stopped running.

@@ -230,7 +230,6 @@ void require_order(Tick earlier, const Site* earlier_site, bool earlier_writes, 
 
 // local_memory.cpp
 Buffer* add_buffer(Memory memory, uint64_t offset, uint64_t bytes, Site site);
-LocalAddress address_in_ub(uint32_t offset, Site site);
 uint8_t* checked_local(LocalAddress address, uint64_t offset, uint64_t bytes, const char* operand);
 void watch_local(LocalAddress address, uint32_t bytes, bool writes, const char* name, Site site);
 

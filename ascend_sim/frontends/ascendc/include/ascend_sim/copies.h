@@ -62,7 +62,9 @@ struct DataCopyPadExtParams {
     T paddingValue{};
 };
 // Its value is the element's bits.
-using DataCopyPadParams = DataCopyPadExtParams<uint64_t>;
+struct DataCopyPadParams : DataCopyPadExtParams<uint64_t> {
+    using DataCopyPadExtParams::DataCopyPadExtParams;
+};
 
 template <typename T, template <typename> class Target, template <typename> class Source>
 void DataCopy(const Target<T>& dst, const Source<T>& src, uint32_t count, Site site = Site()) {

@@ -39,6 +39,7 @@
 #define KERNEL_TYPE_MIX_AIC_1_1 1, 1
 #define KERNEL_TYPE_MIX_AIC_1_2 1, 2
 #define KERNEL_TYPE_AICORE 0, 1
+#define KERNEL_TYPE_MIX_VECTOR_CORE 0, 1
 #define KERNEL_TASK_TYPE_DEFAULT(type) ::ascend_sim::declare_cores(type)
 
 // One build serves both kinds of core, so these are known only when the kernel runs.

@@ -26,15 +26,18 @@ namespace AscendC {
         apply(formulas::Name, first(size), site, strided(dst), __VA_ARGS__);                                 \
     }
 
-#define ASCEND_SIM_PAIR(a, b) a, b
 #define ASCEND_SIM_TENSOR(name) const LocalTensor<T>& name
 #define ASCEND_SIM_VALUE const std::common_type_t<T>& value
-#define ASCEND_SIM_FUNCTION(Name) \
-    ASCEND_SIM_FORMULA(Name)      \
-    ASCEND_SIM_LIBRARY_FORMS(Name, ASCEND_SIM_TENSOR(src), src.GetSize(), strided(src))
+#define ASCEND_SIM_FUNCTION(Name)                                                                     \
+    ASCEND_SIM_FORMULA(Name)                                                                          \
+    ASCEND_SIM_LIBRARY_FORMS(Name, ASCEND_SIM_TENSOR(src), src.GetSize(), strided(src))               \
+    template <typename T, bool isReuseSource = false, template <typename> class Tensor = LocalTensor> \
+    void Name(const Tensor<T>& dst, const Tensor<T>& src, uint32_t count) { /* for pointers */        \
+        Name(dst, src, count, ASCEND_SIM_CALLER);                                                     \
+    }
 #define ASCEND_SIM_FUNCTION_OF_TWO(Name)                                                                              \
     ASCEND_SIM_FORMULA(Name)                                                                                          \
-    ASCEND_SIM_LIBRARY_FORMS(Name, ASCEND_SIM_PAIR(ASCEND_SIM_TENSOR(src0), ASCEND_SIM_TENSOR(src1)), src0.GetSize(), \
+    ASCEND_SIM_LIBRARY_FORMS(Name, ASCEND_SIM_LIST(ASCEND_SIM_TENSOR(src0), ASCEND_SIM_TENSOR(src1)), src0.GetSize(), \
                              strided(src0), strided(src1))
 
 ASCEND_SIM_FUNCTION(Acos)
@@ -70,14 +73,25 @@ ASCEND_SIM_FUNCTION_OF_TWO(GeGLU)
 ASCEND_SIM_FUNCTION_OF_TWO(Power)
 ASCEND_SIM_FUNCTION_OF_TWO(ReGlu)
 ASCEND_SIM_FUNCTION_OF_TWO(Xor)
-ASCEND_SIM_LIBRARY_FORMS(Power, ASCEND_SIM_PAIR(ASCEND_SIM_TENSOR(src), ASCEND_SIM_VALUE), src.GetSize(), strided(src),
+ASCEND_SIM_LIBRARY_FORMS(Power, ASCEND_SIM_LIST(ASCEND_SIM_TENSOR(src), ASCEND_SIM_VALUE), src.GetSize(), strided(src),
                          scalar<T>(value))
-ASCEND_SIM_LIBRARY_FORMS(Power, ASCEND_SIM_PAIR(ASCEND_SIM_VALUE, ASCEND_SIM_TENSOR(src)), src.GetSize(),
+ASCEND_SIM_LIBRARY_FORMS(Power, ASCEND_SIM_LIST(ASCEND_SIM_VALUE, ASCEND_SIM_TENSOR(src)), src.GetSize(),
                          scalar<T>(value), strided(src))
+
+// The vendor's Taylor series is more exact than its instruction. Here both are the host's function.
+template <typename T, uint8_t taylorExpandLevel, bool isReuseSource = false>
+void Exp(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count, Site site = Site()) {
+    Exp(dst, src, static_cast<int32_t>(count), site);
+}
+template <typename T, uint8_t taylorExpandLevel, bool isReuseSource = false>
+void Exp(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>&, uint32_t count,
+         Site site = Site()) {
+    Exp(dst, src, static_cast<int32_t>(count), site);
+}
 
 ASCEND_SIM_FORMULA(SwiGLU)
 ASCEND_SIM_LIBRARY_FORMS(SwiGLU,
-                         ASCEND_SIM_PAIR(ASCEND_SIM_TENSOR(src0), ASCEND_SIM_PAIR(ASCEND_SIM_TENSOR(src1), float beta)),
+                         ASCEND_SIM_LIST(ASCEND_SIM_TENSOR(src0), ASCEND_SIM_LIST(ASCEND_SIM_TENSOR(src1), float beta)),
                          src0.GetSize(), strided(src0), strided(src1), scalar<float>(beta))
 
 ASCEND_SIM_FORMULA(Swish)

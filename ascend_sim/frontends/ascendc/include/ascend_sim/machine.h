@@ -30,6 +30,9 @@ struct Site {
     uintptr_t line;  // an address in the code, if there is no file
 };
 
+// For a function that cannot take a Site: the line that called it.
+#define ASCEND_SIM_CALLER ::ascend_sim::Site(nullptr, reinterpret_cast<uintptr_t>(__builtin_return_address(0)))
+
 // The running core.
 struct Identity {
     int64_t block, blocks;

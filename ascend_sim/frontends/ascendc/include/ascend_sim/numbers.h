@@ -1,20 +1,12 @@
-// The element types, and all rounding. It agrees bit for bit with core/rounding.py.
+// The element types, and conversions between them.
 #pragma once
 
 #include <cstdint>
 #include <type_traits>
 
-namespace AscendC {
-enum class RoundMode : uint8_t { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD };
-}
+#include "rounding.h"
 
 namespace ascend_sim {
-
-using AscendC::RoundMode;
-
-struct FloatFormat {
-    int exponent_bits, fraction_bits;
-};
 
 // CAST_NONE rounds to nearest even.
 uint32_t encode_float(double value, FloatFormat format, RoundMode mode);
@@ -25,7 +17,8 @@ double round_to_whole(double value, RoundMode mode);
 int64_t saturate(double whole, int64_t lowest, int64_t highest);
 
 template <typename T>
-uint32_t encode(T value, FloatFormat format, RoundMode mode) {
+constexpr uint32_t encode(T value, FloatFormat format, RoundMode mode) {
+    if (__builtin_is_constant_evaluated()) return rounding::encode_float(static_cast<double>(value), format, mode);
     if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
         const bool negative = std::is_signed_v<T> && static_cast<int64_t>(value) < 0;
         const auto bits = static_cast<uint64_t>(value);
@@ -43,10 +36,13 @@ struct NarrowFloat {
 
     NarrowFloat() = default;
     template <typename T, typename = std::enable_if_t<std::is_convertible_v<T, double>>>
-    NarrowFloat(T value, RoundMode mode = RoundMode::CAST_RINT)
+    constexpr NarrowFloat(T value, RoundMode mode = RoundMode::CAST_RINT)
         : bits(static_cast<uint16_t>(encode(value, format, mode))) {}
 
-    operator float() const { return decode_float(bits, format); }
+    constexpr operator float() const {
+        return __builtin_is_constant_evaluated() ? rounding::decode_float(bits, format) : decode_float(bits, format);
+    }
+    constexpr NarrowFloat operator-() const { return -static_cast<float>(*this); }
     NarrowFloat& operator+=(float other) { return *this = *this + other; }
     NarrowFloat& operator-=(float other) { return *this = *this - other; }
     NarrowFloat& operator*=(float other) { return *this = *this * other; }
@@ -57,6 +53,7 @@ struct NarrowFloat {
 
 using half = ascend_sim::NarrowFloat<5, 10>;
 using bfloat16_t = ascend_sim::NarrowFloat<8, 7>;
+using float16_t = half;
 using float32_t = float;
 
 namespace AscendC {

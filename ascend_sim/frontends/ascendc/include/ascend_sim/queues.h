@@ -77,6 +77,7 @@ public:
     LocalTensor<T> DeQue(Site site = Site()) {
         return DeQue<T>(site);
     }
+    ascend_sim::LocalAddress DeQue(Site site = Site()) { return ascend_sim::dequeue(queue_, site).address; }
     template <typename T>
     void FreeTensor(const LocalTensor<T>& tensor, Site site = Site()) {
         ascend_sim::release(queue_, tensor.address, site);

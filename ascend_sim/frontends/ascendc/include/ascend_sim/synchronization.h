@@ -78,6 +78,12 @@ void PipeBarrier(Site site = Site()) {
     ascend_sim::barrier(pipe, site);
 }
 
+// It waits for the scalar unit's stores, which end at once here.
+enum class MemDsbT : uint8_t { ALL, DDR, UB, SEQ };
+template <MemDsbT>
+void DataSyncBarrier() {}
+inline void Barrier() {}  // it binds only the compiler
+
 template <pipe_t from, pipe_t to>
 struct TQueSync {
     void SetFlag(TEventID id, Site site = Site()) { ascend_sim::set_pipe_flag(from, to, id, site); }

@@ -21,11 +21,16 @@ inline int64_t GetTaskRation() { return GetSubBlockNum(); }
 inline int64_t GetBlockIdx() { return ascend_sim::identity.block * GetSubBlockNum() + GetSubBlockIdx(); }
 constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 
-inline void SetSysWorkspace(uint8_t* workspace) { ascend_sim::system_workspace() = workspace; }
 inline uint8_t* GetSysWorkSpacePtr() { return ascend_sim::system_workspace(); }
-inline uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace + RESERVED_WORKSPACE; }
-inline void InitSocState() {}  // each launch starts from a fresh state
-inline void SetSysWorkspaceForce(uint8_t* workspace) { SetSysWorkspace(workspace); }
+inline void SetSysWorkspaceForce(uint8_t* workspace) { ascend_sim::system_workspace() = workspace; }
+inline void SetSysWorkspace(uint8_t* workspace) {
+    if (!GetSysWorkSpacePtr()) SetSysWorkspaceForce(workspace);
+}
+// Once the system's workspace is set, the argument does not count.
+inline uint8_t* GetUserWorkspace(uint8_t* workspace) {
+    return (GetSysWorkSpacePtr() ? GetSysWorkSpacePtr() : workspace) + RESERVED_WORKSPACE;
+}
+inline void InitSocState() {}          // each launch starts from a fresh state
 inline void ICachePreLoad(int64_t) {}  // it changes no value
 
 }  // namespace AscendC

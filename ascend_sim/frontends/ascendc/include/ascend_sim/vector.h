@@ -157,6 +157,8 @@ struct AscendCUtils {
     static void SetMaskNorm() {
         AscendC::SetMaskNorm();
     }
+    static constexpr int32_t GetC0Size() { return ascend_sim::BLOCK_BYTES; }
+    static constexpr int32_t GetC0Count(int32_t elementBytes) { return GetC0Size() / elementBytes; }
     static void ResetMask() { AscendC::ResetMask(); }
     static void SetOverflow(uint64_t keeps_infinities, Site site = Site()) {
         if (!keeps_infinities) ascend_sim::not_modelled(site, "the saturating mode of SetOverflow(0)");

@@ -10,7 +10,16 @@
     extern const ::ascend_sim::Formula Name; \
     }
 
-#define ASCEND_SIM_UNARY(Name)                                                                                    \
+// Kernels pass instructions as pointers, which needs the vendor's very signature. A call seldom picks this form.
+#define ASCEND_SIM_FOR_POINTERS(Name, Parameters, ...)                                        \
+    template <typename T, template <typename> class Tensor = LocalTensor, typename Value = T> \
+    void Name(const Tensor<T>& dst, const Tensor<T>& src, Parameters) {                       \
+        Name(dst, src, __VA_ARGS__, ASCEND_SIM_CALLER);                                       \
+    }
+#define ASCEND_SIM_LIST(...) __VA_ARGS__
+
+#define ASCEND_SIM_UNARY(Name) ASCEND_SIM_UNARY_CALLS(Name) ASCEND_SIM_FOR_POINTERS(Name, const int32_t& count, count)
+#define ASCEND_SIM_UNARY_CALLS(Name)                                                                              \
     ASCEND_SIM_FORMULA(Name)                                                                                      \
     template <typename T>                                                                                         \
     void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count, Site site = Site()) {          \
@@ -44,7 +53,15 @@
               strided(src0, params.src0BlkStride, params.src0RepStride),                                            \
               strided(src1, params.src1BlkStride, params.src1RepStride));                                           \
     }
-#define ASCEND_SIM_BINARY(Name) ASCEND_SIM_TWO_SOURCES(Name, T, typename T)
+#define ASCEND_SIM_BINARY(Name)                                                                                     \
+    ASCEND_SIM_TWO_SOURCES(Name, T, typename T)                                                                     \
+    ASCEND_SIM_FOR_POINTERS(Name, ASCEND_SIM_LIST(const LocalTensor<T>& other, const int32_t& count), other, count) \
+    template <typename T, typename Count, typename Times,                                                           \
+              typename = std::enable_if_t<std::is_same_v<Count, uint64_t> && std::is_same_v<Times, uint8_t>>>       \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1, Count mask,        \
+              Times repeatTimes, const BinaryRepeatParams& params) {                                                \
+        Name(dst, src0, src1, mask, repeatTimes, params, ASCEND_SIM_CALLER);                                        \
+    }
 #define ASCEND_SIM_MIXED_BINARY(Name) ASCEND_SIM_TWO_SOURCES(Name, U, typename T, typename U)
 
 // The scalar is first rounded into the source's type.
@@ -65,7 +82,9 @@
               strided(dst, params.dstBlkStride, params.dstRepStride),                                            \
               strided(src, params.srcBlkStride, params.srcRepStride), scalar<U>(value));                         \
     }
-#define ASCEND_SIM_WITH_SCALAR(Name) ASCEND_SIM_SOURCE_AND_SCALAR(Name, T, typename T)
+#define ASCEND_SIM_WITH_SCALAR(Name)                  \
+    ASCEND_SIM_SOURCE_AND_SCALAR(Name, T, typename T) \
+    ASCEND_SIM_FOR_POINTERS(Name, ASCEND_SIM_LIST(const Value& value, const int32_t& count), value, count)
 
 namespace ascend_sim {
 template <typename T, typename U>

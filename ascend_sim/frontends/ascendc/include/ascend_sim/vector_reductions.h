@@ -96,11 +96,11 @@ ASCEND_SIM_TENSOR_REDUCTION(ReduceMin, MIN)
 #undef ASCEND_SIM_PART_REDUCTION
 #undef ASCEND_SIM_REDUCE_UNITS
 
-template <typename T>
+template <typename T = int64_t>
 T GetAccVal(Site site = Site()) {
     return ascend_sim::from_bits<T>(ascend_sim::latest_sum(site));
 }
-template <typename T>
+template <typename T = int64_t>
 T GetReduceRepeatSumSpr(Site site = Site()) {
     return GetAccVal<T>(site);
 }

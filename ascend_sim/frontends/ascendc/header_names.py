@@ -1,0 +1,29 @@
+"""The vendor's other paths for parts of the kernel's API. Each leads to kernel_operator.h, which has all of ours."""
+
+_BASIC = """
+    kernel_operator_intf kernel_operator_list_tensor_intf kernel_common kernel_tensor kernel_tpipe kernel_type
+    kernel_utils kernel_log kernel_basic_intf kernel_vec_intf
+"""
+_LIBRARY = {
+    "math": """
+        acos acosh asin asinh atan atanh axpy ceil clamp cos cosh cumsum erf erfc exp floor fmod frac lgamma log power
+        round sign sin sinh tan tanh trunc xor
+    """,
+    "activation": "geglu gelu reglu sigmoid silu simplesoftmax softmax softmaxflashv2 swiglu swish",
+    "sigmoid": "sigmoid",
+    "index": "arithprogression",
+    "pad": "broadcast",
+    "reduce": "mean reduce sum",
+    "select": "selectwithbytesmask",
+    "utils": "init_global_memory",
+}
+
+
+def api_header_names() -> list[str]:
+    """Without the .h."""
+    names = [f"{folder}{name}" for name in _BASIC.split() for folder in ("", "basic_api/")]
+    for root in ("lib", "adv_api"):
+        stems = [(group, name) for group, listed in _LIBRARY.items() for name in listed.split()]
+        names += [f"{root}/{group}/{stem}" for group, name in stems for stem in (name, f"kernel_operator_{name}_intf")]
+        names.append(f"{root}/kernel_api")
+    return [*names, "impl/dav_c220/kernel_operator_reg_others_impl"]

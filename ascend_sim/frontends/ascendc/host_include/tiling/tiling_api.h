@@ -1,0 +1,5 @@
+/* Written for ascend-sim, which is independent of Huawei. This is not the vendor's header. */
+#pragma once
+
+#include "../ascend_sim/host/softmax_tiling.h"
+#include "platform/platform_ascendc.h"
