@@ -318,8 +318,9 @@ def _dequant_swiglu_quant(
     """
     before = weight_scale_optional, activation_scale_optional, bias_optional
     after = quant_scale_optional, quant_offset_optional, group_index_optional
-    rest: list[Any] = [activate_left, quant_mode_optional, NUMBERS[I8], "rint", -1, _PLAIN, *_CLIPPING]
-    _dequant_swiglu_quant_v2(op, x, *before, *after, *[*rest, y_out, scale_out])
+    how = activate_left, quant_mode_optional, NUMBERS[I8], "rint", -1, _PLAIN, *_CLIPPING
+    arguments: list[Any] = [*before, *after, *how, y_out, scale_out]
+    _dequant_swiglu_quant_v2(op, x, *arguments)
 
 
 def _gelu_values(x: Array, scale: Array | None, offset: Array | None, *, approximate: str, dtype: DType | None) -> Any:
