@@ -66,6 +66,7 @@ def open_device(
     device_id: int = 0,
     dispatch: str = "kernels",
     fabric: str | None = None,
+    host_speed: float | None = None,
 ) -> Device:
     """Opens an NPU. docs/device.md describes each option.
 
@@ -82,6 +83,7 @@ def open_device(
         device_id=device_id,
         dispatch=dispatch,
         fabric=fabric,
+        host_speed=host_speed,
     )
     return open_card_of_host(soc, asked, must_be_visible=True)
 

@@ -28,6 +28,7 @@ from ascend_sim.timing.fitting import (
     fit,
     predict,
 )
+from ascend_sim.trace.host_pace import host_speed, launch_periods
 from ascend_sim.trace.wording import counted
 from ascend_sim.trace.work import NO_SHAPES, Measurement, is_measurement_table, measurements, read_measurement_table
 
@@ -44,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
     parser.add_argument("--rank", type=int, help="which rank to read from a folder of several")
     parser.add_argument("--from-scratch", action="store_true", help="ignore the shipped coefficients")
+    parser.add_argument("--keep-host", action="store_true", help="do not fit the speed of the host")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
 
 
@@ -52,14 +54,16 @@ def run(args: argparse.Namespace) -> int:
     soc_name = soc.name if soc else None
     if any(Path(args.output).resolve() == Path(path).resolve() for path in args.profiles):
         raise ValueError(f"{args.output} is one of the inputs; write the calibration to another file")
-    samples = collect(each for path in args.profiles for each in _read(path, soc, args.rank))
+    periods: list[int] = []
+    samples = collect(each for path in args.profiles for each in _read(path, soc, args.rank, periods))
+    speed = None if args.keep_host else host_speed(periods)
     if not samples:
         raise ValueError(
             "no kernel here has both a duration and a type that the model covers, so there is nothing to fit"
         )
     defaults = None if args.from_scratch else shipped_calibration()
     with new_file(args.output, overwrite=args.force) as temporary:  # refuses an existing file before the fit
-        replace(fit(samples, defaults), soc=soc_name).save(temporary)
+        replace(fit(samples, defaults), soc=soc_name, host_speed=speed).save(temporary)
         before, after = predict(defaults or Calibration(), samples), cross_validate(samples, defaults)
 
     families = np.array([sample.case.family for sample in samples])
@@ -76,7 +80,8 @@ def run(args: argparse.Namespace) -> int:
     by_family = {family: scores(families == family) for family in FAMILIES if family in families}
     thin = [] if args.from_scratch else _thin_types(samples)
     if args.json:
-        print_json({"soc": soc_name, "file": args.output, **overall, "families": by_family, "kept_defaults": thin})
+        report = {"soc": soc_name, "file": args.output, **overall, "families": by_family, "kept_defaults": thin}
+        print_json(report | {"host_speed": speed})
         return 0
     print_table(
         ["family", "cases", "before", "after"],
@@ -92,11 +97,15 @@ def run(args: argparse.Namespace) -> int:
         say(f"Defaults kept, with fewer than {FEWEST_CASES} distinct cases of their kind: {', '.join(thin)}")
     if overall["after"]["median"] > overall["before"]["median"] + 0.5:
         say("The fit predicts unseen cases worse than the defaults do; measure more shapes before you rely on it.")
+    if speed:
+        say(f"The host's speed is {speed:.2f}, from {len(periods):,} launches.")
+        say("The profiler slows the host, most of all with stacks; --keep-host leaves its speed out.")
     say(f"Wrote {args.output}")
     return 0
 
 
-def _read(path: str, soc: Soc | None, rank: int | None) -> list[Measurement]:
+def _read(path: str, soc: Soc | None, rank: int | None, periods: list[int]) -> list[Measurement]:
+    """Adds the times between a PyTorch profile's launches to `periods`."""
     if is_measurement_table(path):
         found = read_measurement_table(path, soc)
     else:
@@ -105,6 +114,7 @@ def _read(path: str, soc: Soc | None, rank: int | None) -> list[Measurement]:
             raise ValueError(f"say which card {path} was measured on, with --soc")
         if trace.simulated:
             _warn(f"{path} was simulated, not measured on a card")
+        periods += launch_periods(trace, Path(path))
         found = list(measurements(trace.kernels, soc).values())
         if found and (shapeless := int((trace.kernels["kind"] == "kernel").sum()) - len(found)) > 0:
             _warn(f"{path}: left out {counted(shapeless, 'kernel')} without readable shapes and dtypes")

@@ -39,6 +39,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--timing-only", action="store_true", help="compute no values, so that shapes may exceed the host's memory")
     add("--sanitize", metavar="KIND=LEVEL,...", help="set kinds of finding to error, warning or silent; or 'off'")
     add("--calibration", type=Path, metavar="FILE", help="timing coefficients from `ascend-sim calibrate`")
+    add("--host-speed", type=float, metavar="X", help="the host is X times as fast as an Atlas A2 server's CPU")
+    add("--simulated-clock", action="store_true", help="make time.time() and its kin follow simulated time")
     add("--backend", choices=["sim", "hardware"], help="hardware is a real card, through the installed CANN")
     add("--dispatch", choices=["kernels", "operator"], help="on hardware: our kernel list, or the vendor's operator")
     add_load_options(parser)
@@ -55,6 +57,8 @@ def run(args: argparse.Namespace) -> int:
     require_playable(args.world, args.rank, timing_only=args.timing_only)
     if _cards(args, socs[0]) > 1 and args.backend == "hardware":
         raise ValueError("--cards counts simulated cards; leave it out with --backend hardware")
+    if args.backend == "hardware" and (args.simulated_clock or args.host_speed):
+        raise ValueError("a card takes its own time; leave out --simulated-clock and --host-speed")
     folders = {soc: args.trace and (args.trace / f"{soc}_ascend_pt" if len(socs) > 1 else args.trace) for soc in socs}
     own = [load_operators(source) for source in sources_to_load(args)]  # a failed build ends the run here
     alone = len(socs) == 1 and not args.json
@@ -77,6 +81,7 @@ def run(args: argparse.Namespace) -> int:
                 strict=args.strict,
                 traced=bool(folder),
                 load=own,
+                simulated_clock=args.simulated_clock,
             )
             verdicts.append(launcher.run(job, folder and folder.resolve()))
         if args.json:
@@ -117,6 +122,7 @@ def _command(args: argparse.Namespace) -> list[str]:
 
 def _device_options(args: argparse.Namespace) -> dict[str, Any]:
     options = {"backend": args.backend, "dispatch": args.dispatch, "values": False if args.timing_only else None}
+    options["host_speed"] = args.host_speed
     if args.calibration:
         options["calibration"] = str(args.calibration.resolve(strict=True))
     if args.fabric:

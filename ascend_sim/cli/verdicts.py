@@ -20,6 +20,7 @@ def print_verdicts(verdicts: Sequence[Verdict]) -> None:
             print(printable(f"{verdict.soc}: {line}"))
     unchecked = any(verdict.not_checked for verdict in verdicts)
     header = ["SoC", "verdict", "refusal", "AI CPU", "findings", *["not checked"] * unchecked, "peak memory", "time"]
+    header += ["80% range", "limited by"]
     rows = [
         [
             verdict.soc,
@@ -29,12 +30,24 @@ def print_verdicts(verdicts: Sequence[Verdict]) -> None:
             ", ".join(f"{n} {kind}" for kind, n in Counter(f["kind"] for f in verdict.findings).items()) or "-",
             *[len({(entry["name"], entry["how"]) for entry in verdict.not_checked}) or "-"] * unchecked,
             size(verdict.peak_memory_bytes),
-            f"{verdict.time_us / 1000:,.3f} ms",
+            *_time_cells(verdict),
         ]
         for verdict in verdicts
     ]
     print()
     print_table(header, rows, right=("peak memory", "time"))
+
+
+def _time_cells(verdict: Verdict) -> list[str]:
+    time = f"{verdict.time_us / 1000:,.3f} ms"
+    if verdict.time_range_us is None or verdict.limited_by is None:
+        return [time, "-", "-"]
+    from ascend_sim.timing.totals import NOTABLE_SHARE, rounded_ms  # its package imports numpy
+
+    if verdict.unpriced_share > NOTABLE_SHARE:
+        time += f" ({verdict.unpriced_share:.0%} of the work is unpriced)"
+    low, high = (rounded_ms(1000 * end) for end in verdict.time_range_us)
+    return [time, f"{low} to {high}", f"{verdict.limited_by} ({verdict.time_shares[verdict.limited_by]:.0%})"]
 
 
 def _details(verdict: Verdict) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 from ascend_sim.core.soc import Soc
 from ascend_sim.runtime.commands import Command, HostCommand, Launch
+from ascend_sim.runtime.host import Host
 from ascend_sim.runtime.records import Allocation, EventState, HostCall, StreamState
 from ascend_sim.runtime.reporter import Reporter
 
@@ -17,14 +18,14 @@ class Backend(Protocol[OwnStream]):
     simulated: bool  #: also true of the hardware back end over the stand-in toolkit
     reporter: Reporter
 
+    @property
+    def host(self) -> Host: ...
+
     def submit(self, stream: OwnStream, command: Command) -> None:
         """Queues all of it, as ticket `stream.issued + 1`, or raises and queues nothing."""
 
     def revise(self, stream: OwnStream, ticket: int, command: Launch) -> bool:
         """Replaces a replayed launch if it still lies behind a wait for an event that nothing has recorded."""
-
-    def replaying(self) -> None:
-        """Told of each replay of a graph, which takes host time."""
 
     def perform(self, command: HostCommand) -> Any: ...
     def allocate(self, nbytes: int, pinned: bool) -> int: ...
@@ -46,9 +47,6 @@ class Backend(Protocol[OwnStream]):
     @property
     def now_ns(self) -> int: ...
     def elapsed_ms(self, start: EventState, end: EventState) -> float: ...
-    def planned(self, cached: bool) -> None:
-        """Told of each phase 1, which takes host time."""
-
     def overflow_flag(self, stream: OwnStream, clear: bool) -> bool:
         """Whether a kernel of the stream has saturated since the flag was cleared. It waits as `drain` does."""
 

@@ -143,6 +143,8 @@ class Read:
     call: HostCall
     pointer: Pointer
     spec: TensorSpec
+    #: Without it, a timing-only device takes the copy's time and gives nothing.
+    gives_values: bool = True
 
 
 @dataclass(slots=True)

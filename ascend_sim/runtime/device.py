@@ -14,7 +14,7 @@ import numpy.typing as npt
 
 from ascend_sim.core.descriptors import ShapeLike, TensorSpec, as_shape, dense_spec
 from ascend_sim.core.dtypes import DTypeLike, as_dtype
-from ascend_sim.core.errors import AclError, Status, require_choice
+from ascend_sim.core.errors import AclError, NotModelledError, Status, require_choice
 from ascend_sim.core.findings import Finding
 from ascend_sim.core.rounding import rounded
 from ascend_sim.core.soc import Soc
@@ -29,6 +29,7 @@ from ascend_sim.runtime.state import DeviceState
 from ascend_sim.runtime.streams import Event, Stream, usable
 from ascend_sim.runtime.tensor import Buffer, Tensor, require_own, write_values
 from ascend_sim.runtime.transfers import Bytes
+from ascend_sim.timing.totals import Totals
 from ascend_sim.trace import Trace
 
 _entered: ContextVar[tuple[Device, ...]] = ContextVar("entered devices", default=())
@@ -61,6 +62,15 @@ class Device:
     def now_ns(self) -> int:
         """The host's clock."""
         return self._state.backend.now_ns
+
+    @property
+    def totals(self) -> Totals:
+        """Where the host's time has gone so far. Subtract an earlier one to describe a step."""
+        with self._state.lock:
+            totals = self._state.host.totals()
+        if totals is None:
+            raise NotModelledError("totals describe simulated time; on a card, profile the step instead")
+        return totals
 
     @property
     def findings(self) -> list[Finding]:

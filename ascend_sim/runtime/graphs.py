@@ -186,7 +186,7 @@ class Graph:
 def _begin_replay(device: DeviceState, graph: Graph) -> HostCall:
     call = device.begin("aclmdlRIExecuteAsync")
     graph.check_memory(call)
-    device.backend.replaying()
+    device.host.replaying()
     device.replay = call
     return call
 

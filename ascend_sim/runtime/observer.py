@@ -12,6 +12,9 @@ class Observer:
     def launched(self, call: HostCall, program: Program) -> None:
         pass
 
+    def waited(self) -> None:
+        """The host has come back from a synchronise."""
+
     def refused(self, error: AclError) -> bool:
         """Return True to go on as if the call had been accepted, with no kernel."""
         return False

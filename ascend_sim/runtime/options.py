@@ -23,6 +23,7 @@ class Options:
     device_id: int = 0
     dispatch: str = "kernels"
     fabric: str | None = None
+    host_speed: float | None = None
 
     def __post_init__(self) -> None:
         require_choice("backend", self.backend, ("sim", "hardware"))
@@ -39,6 +40,10 @@ class Options:
             from ascend_sim.timing.links import read_fabric
 
             read_fabric(self.fabric)
+        if self.host_speed is not None:
+            from ascend_sim.timing.host import require_host_speed
+
+            require_host_speed(self.host_speed)
         if self.memory_bytes is not None and operator.index(self.memory_bytes) <= 0:
             raise ValueError(f"memory_bytes must be positive, not {self.memory_bytes}")
 

@@ -37,13 +37,15 @@ class PlanLauncher:
     def call(self, name: str, arguments: Sequence[Any], stream: StreamState) -> None:
         """Both phases, with a workspace from the pool."""
         device = self.device
+        if device.host.has_framework and not (device.replay or self.is_fusing):
+            device.host.charge("dispatch_ns")
         call = device.begin(name, 5)
         tensors: list[Tensor | None] = []
         program = self._plan(call, arguments, tensors)
         call.name = program.operator.name
         if not call.replayed:
             device.calls += 1
-            call.id, call.start_ns = device.calls, device.backend.now_ns
+            call.id, call.start_ns, call.dequeued = device.calls, device.backend.now_ns, None
         if not program.workspace_size:
             self.launch(call, program, tensors, None, stream)
             return
@@ -63,9 +65,10 @@ class PlanLauncher:
             cached = not program.shaped and self._vendor_cache.touch(key)
         except AclError as refusal:
             device.refuse(refusal, call)
+            device.host.unpriced(0)
             program, cached = Program(find_operator(call.name), (), (), (), 0, 0, True, None), False
         if not call.replayed:
-            device.backend.planned(cached)
+            device.host.planned(call, cached)
         if device.tracer.recorders and not self.is_fusing:
             call.name = f"{program.operator.name}GetWorkspaceSize"
             device.end(call, "plan")

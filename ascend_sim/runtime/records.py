@@ -22,6 +22,8 @@ class HostCall:
     start_ns: int
     #: Part of a graph's replay. It has the replay's id, and costs the host nothing.
     replayed: bool = False
+    #: When the task queue's thread began and ended it, if that thread made it.
+    dequeued: tuple[int, int] | None = None
 
 
 @dataclass(eq=False, slots=True)

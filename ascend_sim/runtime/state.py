@@ -11,6 +11,7 @@ from ascend_sim.core.errors import AclError, Status
 from ascend_sim.runtime.backend import Backend
 from ascend_sim.runtime.commands import Collective, Command, Free, Record, Reset, Wait
 from ascend_sim.runtime.device_code import CodeRun, RunCode
+from ascend_sim.runtime.host import FrameworkCost
 from ascend_sim.runtime.interrupts import atomic
 from ascend_sim.runtime.meetings import Meeting, Peers, Share
 from ascend_sim.runtime.memory import Memory, MemoryUse
@@ -46,6 +47,7 @@ class DeviceState:
         self.system = system
         self.lock = system.lock
         self.backend = backend
+        self.host = backend.host
         self.tracer = tracer
         self.options = options
         self.observers = tracer.observers
@@ -229,11 +231,15 @@ class DeviceState:
         if self.captures:
             self._require_not_captured(target, name)
         self.memory.collect()
+        if timeout_ms == -1 and not isinstance(target, EventState):
+            self.host.empty_queue()
         call = self.begin(name)
         try:
             self.backend.synchronize(call, target, timeout_ms)
         finally:
             self.end(call, "synchronize", stream, target.record_call if isinstance(target, EventState) else None)
+            for observer in self.observers:
+                observer.waited()
 
     synchronize = atomic(wait_for)
 
@@ -268,6 +274,10 @@ class DeviceState:
     @atomic
     def spend(self, duration_ns: int) -> None:
         self.system.spend(duration_ns)
+
+    @atomic
+    def charge(self, cost: FrameworkCost) -> None:
+        self.host.charge(cost)
 
     # Lifetime
 

@@ -36,6 +36,8 @@ class System:
         #: called until it returns False, which says that nothing more can come from it.
         self.outside: list[Callable[[], bool]] = []
         self.vain_polls = 0
+        #: Told when each of the host's waits for its devices began and ended.
+        self.after_wait: Callable[[int, int], None] = lambda start_ns, end_ns: None
         #: While the host waits for its devices, its deadline.
         self.waits_until_ns: float | None = None
         self._devices = simpy.Environment()
@@ -85,13 +87,14 @@ class System:
 
     def run_until(self, done: Callable[[], bool], deadline_ns: float = math.inf) -> bool:
         """The host waits for its own devices. False if the deadline came first, or if none of them can move."""
-        while not done():
-            if not self._timers or self._next_ns > deadline_ns:
-                return False
+        start_ns = self.now_ns
+        while not (is_done := done()) and self._timers and self._next_ns <= deadline_ns:
             self.now_ns, self.waits_until_ns = self._next_ns, deadline_ns
             self._step()
             self.waits_until_ns = None
-        return True
+        if self.now_ns > start_ns:
+            self.after_wait(start_ns, self.now_ns)
+        return is_done
 
     def wait(self, done: Callable[[], bool], deadline_ns: float = math.inf) -> bool:
         """As `run_until`, but what lies outside may help. So False with no deadline is a deadlock."""

@@ -226,6 +226,14 @@ def write_values(device: DeviceState, tensor: Tensor, values: Array, waits: bool
     device.end(call, "copy")
 
 
+@atomic
+def price_read(device: DeviceState, tensor: Tensor) -> None:
+    """For a timing-only device: the wait and the copy of a read, with no values."""
+    call = _begin_host_access(device, tensor, waits=True)
+    device.backend.perform(Read(call, tensor.buffer._pointer, tensor.spec, gives_values=False))
+    device.end(call, "copy")
+
+
 def _begin_host_access(device: DeviceState, tensor: Tensor, *, waits: bool) -> HostCall:
     if tensor.dtype in VALUELESS:
         raise NotModelledError(f"{dtype_name(tensor.dtype)} values are not modelled; view the bytes as uint8")

@@ -29,6 +29,14 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
     #: PyTorch operators that a card also runs on the CPU.
     cpu_fallbacks: list[dict[str, Any]] = field(default_factory=list)
+    #: These describe `time_us`, if it is simulated. A card's time should be in the range four times in five.
+    time_range_us: tuple[float, float] | None = None
+    #: host, device or communication, and the share of the time that each has.
+    limited_by: str | None = None
+    time_shares: dict[str, float] = field(default_factory=dict)
+    #: Of the work, that which took no simulated time; of the kernels' time, that which rests on no measurement.
+    unpriced_share: float = 0.0
+    assumed_share: float = 0.0
 
 
 def working(reports: Sequence[Report]) -> Sequence[Report]:
@@ -41,6 +49,7 @@ def judge(job: Job, reports: Sequence[Report], outcome: Outcome) -> Verdict:
     used = [soc for report in reports for soc in report.worked_on] or opened
     verdict = Verdict(job.soc or ", ".join(opened) or "none")
     _merge(verdict, reports)
+    _describe_time(verdict, reports)
     subject = "the script" if any(report.is_script for report in reports) else "the command"
     went_on = any(report.went_on for report in reports)
     if went_on:
@@ -96,6 +105,20 @@ def _merge(verdict: Verdict, reports: Sequence[Report]) -> None:
         verdict.notes += [note for note in report.notes if note not in verdict.notes]
         verdict.peak_memory_bytes = max(verdict.peak_memory_bytes, report.peak_memory_bytes)
         verdict.time_us = max(verdict.time_us, report.time_ns / 1000)
+
+
+def _describe_time(verdict: Verdict, reports: Sequence[Report]) -> None:
+    longest = max(reports, key=lambda report: report.time_ns, default=None)
+    if longest is None or not longest.totals.get("time_ns"):
+        return
+    from ascend_sim.timing.totals import Totals  # its package imports numpy
+
+    totals = Totals(**longest.totals)
+    verdict.time_range_us = totals.range.low_ns / 1000, totals.range.high_ns / 1000
+    verdict.limited_by = totals.limit
+    verdict.time_shares = {name: round(share, 4) for name, share in totals.shares.items()}
+    verdict.unpriced_share = round(max(Totals(**report.totals).unpriced_share for report in reports), 4)
+    verdict.assumed_share = round(totals.assumed_share, 4)
 
 
 def _failures(reports: Sequence[Report], outcome: Outcome, subject: str) -> list[tuple[str, str]]:

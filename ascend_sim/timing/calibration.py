@@ -12,6 +12,7 @@ from ascend_sim.core.arch import Arch
 from ascend_sim.core.files import new_file
 from ascend_sim.core.soc import SOCS, Soc
 from ascend_sim.timing.formulas import Coefficients
+from ascend_sim.timing.host import require_host_speed
 from ascend_sim.timing.pricing import KIND_NAMES, starting_point
 
 FORMAT = "ascend-sim calibration"
@@ -35,6 +36,7 @@ class Calibration:
     #: By SoC and kind, the number of measured cases behind the factors.
     measured: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     soc: str | None = None  #: the only SoC that it is meant for
+    host_speed: float | None = None
 
     def coefficients(self, soc: Soc, kind: str, kernel: str) -> Coefficients:
         values = starting_point(kind)._asdict()
@@ -54,7 +56,8 @@ class Calibration:
             lines = (f"  {json.dumps(key)}: {json.dumps(entries[key], sort_keys=True)}" for key in sorted(entries))
             return f' "{name}": {{\n' + ",\n".join(lines) + "\n }"
 
-        head = json.dumps({"format": FORMAT, "version": VERSION, "soc": self.soc}).removesuffix("}")
+        host = {"host_speed": self.host_speed} if self.host_speed else {}
+        head = json.dumps({"format": FORMAT, "version": VERSION, "soc": self.soc, **host}).removesuffix("}")
         text = f"{head},\n{section('measured', self.measured)},\n{section('factors', self.factors)}\n}}\n"
         with new_file(path, overwrite=overwrite) as temporary:
             temporary.write_text(text, encoding="utf-8")
@@ -106,7 +109,9 @@ def _parse(document: Any) -> Calibration:
             if type(factor) not in (int, float) or not 1 / MAX_FACTOR <= factor <= MAX_FACTOR:
                 limits = f"{1 / MAX_FACTOR:g} to {MAX_FACTOR:g}"
                 raise ValueError(f"{name} in {scope!r} must be a number from {limits}, not {factor!r}")
-    return Calibration(factors, measured, soc)
+    if (host_speed := document.get("host_speed")) is not None:
+        require_host_speed(host_speed)
+    return Calibration(factors, measured, soc, host_speed)
 
 
 def _section(document: dict[str, Any], name: str) -> dict[str, dict[str, Any]]:

@@ -44,6 +44,7 @@ class CostModel:
                 f"{calibration} was fitted to {self._calibration.soc}, not {soc}; "
                 f"choose that SoC, or leave the calibration out"
             )
+        self.host_speed = self._calibration.host_speed or 1.0
         self._peaks = Peaks.of(soc)
         self._resolved: dict[tuple[str, str], tuple[Coefficients, str]] = {}
 

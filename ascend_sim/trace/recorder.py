@@ -44,12 +44,13 @@ class Recorder:
         stream: int | None = None,
         event: int | None = None,
         inputs: Iterable[TensorSpec | None] = (),
+        thread: int = 1,
     ) -> None:
         shapes, dtypes, _ = _describe(tuple(inputs))
         stream = UNKNOWN if stream is None else stream
         event = UNKNOWN if event is None else event
         self._calls.append(
-            CallRow(start_ns, end_ns, id, kind, name, _base_name(location), stream, event, 1, shapes, dtypes)
+            CallRow(start_ns, end_ns, id, kind, name, _base_name(location), stream, event, thread, shapes, dtypes)
         )
 
     def task(

@@ -3,6 +3,8 @@
 import functools
 import json
 import os
+import struct
+import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,8 @@ from typing import Any
 #: Names the folder that a run shares with its processes.
 RUN_VARIABLE = "ASCEND_SIM_RUN"
 _FILE = "job.json"
+#: With --simulated-clock, the numbers that the processes share. Our sitecustomize knows the name too.
+CLOCK_FILE = "clock"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +31,12 @@ class Job:
     traced: bool = False
     #: The sources of the user's own operators.
     load: list[str] = field(default_factory=list)
+    simulated_clock: bool = False
 
     def post(self, folder: Path) -> None:
         (folder / _FILE).write_text(json.dumps(asdict(self)), encoding="utf-8")
+        if self.simulated_clock:
+            (folder / CLOCK_FILE).write_bytes(struct.pack("3q", 0, 0, time.monotonic_ns()))
 
 
 @functools.cache

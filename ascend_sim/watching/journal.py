@@ -40,6 +40,8 @@ class Report:
     failure: dict[str, Any] | None = None
     peak_memory_bytes: int = 0
     time_ns: int = 0
+    #: The fields of Totals, for its simulated devices.
+    totals: dict[str, int] = field(default_factory=dict)
     traces: list[str] = field(default_factory=list)
     unsaved_traces: list[str] = field(default_factory=list)
 

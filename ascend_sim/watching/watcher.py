@@ -14,7 +14,9 @@ from ascend_sim.runtime.internals import close_device, peak_memory, state_of
 from ascend_sim.runtime.observer import Observer
 from ascend_sim.runtime.records import HostCall
 from ascend_sim.runtime.system import System
+from ascend_sim.timing.totals import Totals
 from ascend_sim.trace import Trace
+from ascend_sim.watching.clocks import SimulatedClock, simulated_clock
 from ascend_sim.watching.journal import Journal
 from ascend_sim.watching.process import Process, is_worker
 
@@ -28,6 +30,24 @@ class _Neighbours:
     def __init__(self, _: System) -> None:
         self.watchers: list[Watcher] = []
         self.counted_ns = 0
+        self.counted = Totals()
+
+
+class _Timekeeper(Observer):
+    """Passes a device's time on to the run's other processes, whenever they could learn of its progress."""
+
+    def __init__(self, clock: SimulatedClock, system: System) -> None:
+        self._clock = clock
+        clock.follow(system)
+
+    def launched(self, call: HostCall, program: Program) -> None:
+        self._clock.update()
+
+    def waited(self) -> None:
+        self._clock.update()
+
+    def closing(self) -> None:
+        self._clock.update()
 
 
 class Watcher(Observer):
@@ -44,6 +64,8 @@ class Watcher(Observer):
                 earlier.finish(clean=False)
         process.watched.append(self)
         state_of(device).observers.append(self)
+        if clock := simulated_clock():
+            state_of(device).observers.append(_Timekeeper(clock, state_of(device).system))
         if closes:
             process.follow_to_the_end()
         warnings.simplefilter("ignore", SanitizerWarning, append=True)  # they are printed with the verdict
@@ -68,6 +90,7 @@ class Watcher(Observer):
             return
         state.lock.release()
         self._neighbours.counted_ns = self._device.now_ns
+        self._neighbours.counted = state.host.totals() or Totals()
         self._restart()
 
     def _join(self) -> Journal:
@@ -134,6 +157,9 @@ class Watcher(Observer):
         peak = max(report.peak_memory_bytes, peak_memory(self._device))
         journal.set(time_ns=report.time_ns + now_ns - self._neighbours.counted_ns, peak_memory_bytes=peak)
         self._neighbours.counted_ns = now_ns
+        if totals := state_of(self._device).host.totals():
+            journal.set(totals=asdict(Totals(**report.totals) + totals - self._neighbours.counted))
+            self._neighbours.counted = totals
 
     def finish(self, *, clean: bool) -> None:
         """With `clean`, errors that the program never waited for and leaks are looked for first."""

@@ -29,6 +29,7 @@ from ascend_sim.runtime.commands import (
     Read,
     Write,
 )
+from ascend_sim.runtime.host import Host
 from ascend_sim.runtime.options import Options
 from ascend_sim.runtime.records import Allocation, EventState, HostCall, Pointer
 from ascend_sim.runtime.reporter import Reporter
@@ -76,6 +77,7 @@ class Card:
         self.capacity: int = runtime.get(
             "aclrtGetMemInfo", ctypes.c_size_t, before=(Acl.HBM_MEM, ctypes.byref(ctypes.c_size_t()))
         )
+        self.host = Host()
         self.reporter = Reporter(options, tracer, lambda: runtime.now_ns)
         self._runtime = runtime
         self._progress = progress = Progress(runtime)
@@ -102,9 +104,6 @@ class Card:
         if not self.passed(stream, ticket):
             raise NotModelledError("the hardware back end cannot update a graph while its replay is queued")
         return False
-
-    def replaying(self) -> None:
-        pass
 
     def perform(self, command: HostCommand) -> Array | None:
         if isinstance(command, Read):
@@ -157,9 +156,6 @@ class Card:
 
     def elapsed_ms(self, start: EventState, end: EventState) -> float:
         return self._runtime.elapsed_ms(start.handle, end.handle)
-
-    def planned(self, cached: bool) -> None:
-        """The vendor's phase 1 wants addresses that our intermediates get only at the launch, so it runs there."""
 
     def overflow_flag(self, stream: CardStream, clear: bool) -> bool:
         raise NotModelledError("the hardware back end cannot read the card's overflow flag")

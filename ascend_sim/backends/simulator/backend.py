@@ -9,6 +9,7 @@ from ascend_sim.backends.simulator.device_code import CodeLaunches
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.events import Events, time_stamp_ns
 from ascend_sim.backends.simulator.hindsight import KernelLedger
+from ascend_sim.backends.simulator.host import SimulatedHost
 from ascend_sim.backends.simulator.interpreted import InterpretedLaunches
 from ascend_sim.backends.simulator.kernels import Engines
 from ascend_sim.backends.simulator.launches import Launches
@@ -72,18 +73,22 @@ class Simulator:
         self.soc = soc
         self.capacity = options.memory_bytes or soc.memory_bytes
         self._system = system
-        self._costs = model.host
+        speed = options.host_speed or model.host_speed
+        self._costs = model.host = model.host.at_speed(speed)
+        self.host = SimulatedHost(system, soc, model.host, speed)
         self._scheduler = system.shared(Scheduler)
         self._effects = system.shared(Effects)
         self.reporter = Reporter(options, tracer, self._effects.now_ns)
         self._sanitizer = Sanitizer(self.reporter, ordering, system.shared(KernelLedger), options.sanitize is not False)
-        self._streams = Streams(system, soc, model.host, ordering, self.reporter)
+        self._streams = Streams(system, soc, self.host, ordering, self.reporter)
         self._events = Events(soc, model.host, self._scheduler, ordering, tracer)
         self.pinned = PinnedMemory(system, self._sanitizer, self.reporter)
         engines = Engines(soc, model, options.fabric)
         self._copies = Copies(engines, self._sanitizer, self._effects, tracer, options.values)
         code = CodeLaunches(system, engines, self._sanitizer, self.reporter, tracer, options)
-        self._launches = Launches(engines, self._sanitizer, self._effects, self.reporter, tracer, options.values, code)
+        self._launches = Launches(
+            engines, self.host, self._sanitizer, self._effects, self.reporter, tracer, options.values, code
+        )
         #: For each kind of command: checks and prices it, and gives its tasks. Nothing is queued until that has passed.
         self._tasks_of: dict[type, Callable[[Any, SimulatedStream], list[QueuedTask]]] = {
             Launch: self._launches.tasks,
@@ -93,7 +98,7 @@ class Simulator:
             RunCode: code.tasks,
             Copy: self._copy_tasks,
             Fill: self._copies.tasks,
-            Collective: Collectives(system, self._sanitizer, tracer, options.values).tasks,
+            Collective: Collectives(system, self.host, self._sanitizer, tracer, options.values).tasks,
             Record: self._events.record,
             Wait: self._wait_tasks,
             Reset: self._events.reset,
@@ -108,7 +113,7 @@ class Simulator:
         if tasks := self._tasks_of[type(command)](command, stream):
             self._streams.enqueue(command.call, stream, tasks)
         elif not command.call.replayed:  # a launch with no kernel
-            self._system.spend(self._costs.execute_ns)
+            self.host.launch_nothing(command.call)
 
     def revise(self, stream: SimulatedStream, ticket: int, command: Launch) -> bool:
         order = stream.order
@@ -118,9 +123,6 @@ class Simulator:
             tasks = self._launches.tasks(command, stream, ticket)
         self._streams.replace(command.call, stream, tasks)
         return True
-
-    def replaying(self) -> None:
-        self._system.spend(self._costs.replay_ns)
 
     def _copy_tasks(self, command: Copy, stream: SimulatedStream) -> list[QueuedTask]:
         self.pinned.before_copy(command)
@@ -142,7 +144,8 @@ class Simulator:
             task.ticket = 0
             self._system.spend(task.host_ns)
             self._scheduler.submit(self._host_stream, task)
-            self._system.run_until(lambda: not self._host_stream.tasks)
+            while self._host_stream.tasks:  # such a copy counts as the host's own work, and not as a wait
+                self._system.spend(int(self._system.next_timer_ns()) - self._system.now_ns)
         return values
 
     def allocate(self, nbytes: int, pinned: bool) -> int:
@@ -193,9 +196,6 @@ class Simulator:
     def elapsed_ms(self, start: EventState, end: EventState) -> float:
         start_ns = time_stamp_ns(start)
         return (time_stamp_ns(end) - start_ns) / 1e6
-
-    def planned(self, cached: bool) -> None:
-        self._system.spend(self._costs.cached_plan_ns if cached else self._costs.plan_ns)
 
     def overflow_flag(self, stream: SimulatedStream, clear: bool) -> bool:
         self.drain()

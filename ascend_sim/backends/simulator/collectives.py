@@ -16,6 +16,7 @@ import numpy as np
 
 from ascend_sim.backends.simulator.accesses import byte_run
 from ascend_sim.backends.simulator.effects import Effects
+from ascend_sim.backends.simulator.host import SimulatedHost
 from ascend_sim.backends.simulator.kernels import NO_POINTER
 from ascend_sim.backends.simulator.sanitizer import Sanitizer
 from ascend_sim.backends.simulator.scheduler import QueuedTask, Recording, Scheduler, SimulatedStream
@@ -72,6 +73,7 @@ class Arrivals:
     def reach(self, queued: _Queued, now_ns: int) -> None:
         for meeting in queued.command.meetings:
             meeting.arrival_ns, meeting.earliest_end_ns = now_ns, now_ns + meeting.share.estimate.duration_ns
+        self._scheduler.activity.collective_began(now_ns)
         self._reached.append(queued)
         self._reached.sort(key=lambda each: each.order)
         self._wake_at(now_ns)
@@ -103,6 +105,7 @@ class Arrivals:
         for queued in [each for each in self._reached if each.has_told_peers and each.next_ns <= now_ns]:
             if all(meeting.end_ns is not None for meeting in queued.command.meetings):
                 self._reached.remove(queued)
+                self._scheduler.activity.collective_ended(now_ns)
                 self._scheduler.release(queued.ended, now_ns)
         if self._reached and self._timer is None:
             self._wake_at(max(now_ns, min(queued.next_ns for queued in self._reached)))
@@ -164,7 +167,8 @@ def _raise_later(error: BaseException) -> None:
 
 
 class Collectives:
-    def __init__(self, system: System, sanitizer: Sanitizer, tracer: Tracer, values: bool) -> None:
+    def __init__(self, system: System, host: SimulatedHost, sanitizer: Sanitizer, tracer: Tracer, values: bool) -> None:
+        self._host = host
         self._system = system
         self._sanitizer = sanitizer
         self._tracer = tracer
@@ -197,7 +201,9 @@ class Collectives:
             arrivals.issued,
         )
         return [
-            QueuedTask(None, lambda task: arrivals.reach(queued, task.end_ns), None, command.host_ns),
+            QueuedTask(
+                None, lambda task: arrivals.reach(queued, task.end_ns), None, self._host.at_speed(command.host_ns)
+            ),
             QueuedTask(None, self._finish, queued, 0, queued.ended),
         ]
 

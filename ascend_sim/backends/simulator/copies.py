@@ -52,7 +52,7 @@ class Copies:
 
     def at_once(self, command: Copy | Fill | Read | Write) -> tuple[Array | None, QueuedTask | None]:
         """Moves the bytes. Returns the values of a read, and the task that the host has to wait for."""
-        gives_values = isinstance(command, Read) or (
+        gives_values = (isinstance(command, Read) and command.gives_values) or (
             isinstance(command, Copy) and isinstance(command.source, Pointer) and isinstance(command.target, np.ndarray)
         )
         if gives_values and not self._values:
@@ -79,7 +79,10 @@ class Copies:
         if device_ids:
             estimate, demand = self._engines.peer_copy(nbytes, *device_ids)
         else:
-            estimate, demand = self._engines.copy(nbytes, "set" if direction == "h2h" else direction)
+            is_pageable = len(transfer.accesses) == 1  # the other end is an array
+            estimate, demand = self._engines.copy(
+                nbytes, "set" if direction == "h2h" else direction, pageable=is_pageable
+            )
 
         def finish(task: QueuedTask) -> None:
             name, fields = _NAMES.get(direction, "Memset"), task.times | cost_fields(estimate) | {"nbytes": nbytes}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from ascend_sim.runtime.cards import card_behind
 from ascend_sim.runtime.device_code import CodeKernel
 from ascend_sim.runtime.records import HostCall, Pointer
 from ascend_sim.timing import CostModel, Estimate
+from ascend_sim.timing.host import PAGEABLE_GBPS
 from ascend_sim.timing.work import Work
 
 #: The workspace follows the call's tensors in its lists of pointers and blocks.
@@ -80,9 +82,17 @@ class Engines:
             Engine.MEMCPY: self._copiers["d2d"],
         }
 
-    def copy(self, nbytes: int, direction: Any) -> tuple[Estimate, EngineDemand]:
+    def copy(self, nbytes: int, direction: Any, *, pageable: bool = False) -> tuple[Estimate, EngineDemand]:
         estimate = self.costs.copy(nbytes, direction)
-        return estimate, self._demand(self._copiers.get(direction, self._copiers["d2d"]), estimate)
+        if direction not in ("h2d", "d2h"):
+            return estimate, self._demand(self._copiers["d2d"], estimate)
+        if pageable:
+            duration_ns = self.costs.copy(0, direction).duration_ns + math.ceil(nbytes / PAGEABLE_GBPS)
+            share = estimate.memory_share * estimate.duration_ns / duration_ns
+            estimate = replace(estimate, duration_ns=duration_ns, memory_share=share)
+        return estimate, EngineDemand(
+            {self._copiers[direction]: 1}, estimate.duration_ns, estimate.memory_share, self._bus
+        )
 
     def peer_copy(self, nbytes: int, source: int, target: int) -> tuple[Estimate, EngineDemand]:
         """This device's copies from one card to another take turns."""
@@ -134,7 +144,7 @@ class Engines:
         cores = {unit: estimate.cores}
         if estimate.cube_cores and estimate.vector_cores:
             cores = {self._cube: estimate.cube_cores, self._vector: estimate.vector_cores}
-        return EngineDemand(cores, estimate.duration_ns, estimate.memory_share, self._bus)
+        return EngineDemand(cores, estimate.duration_ns, estimate.memory_share, self._bus, estimate.trust)
 
 
 def cost_fields(estimate: Estimate) -> dict[str, Any]:

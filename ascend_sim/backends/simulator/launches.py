@@ -5,6 +5,7 @@ from typing import Any
 
 from ascend_sim.backends.simulator.device_code import CodeLaunches
 from ascend_sim.backends.simulator.effects import Effects
+from ascend_sim.backends.simulator.host import SimulatedHost
 from ascend_sim.backends.simulator.kernels import NO_POINTER, Engines, QueuedLaunch, ReadyProgram, cost_fields
 from ascend_sim.backends.simulator.runner import KernelRunner, fault
 from ascend_sim.backends.simulator.sanitizer import Footprint, Sanitizer
@@ -25,6 +26,7 @@ class Launches:
     def __init__(
         self,
         engines: Engines,
+        host: SimulatedHost,
         sanitizer: Sanitizer,
         effects: Effects,
         reporter: Reporter,
@@ -33,7 +35,7 @@ class Launches:
         code: CodeLaunches,
     ) -> None:
         self._engines = engines
-        self._host = engines.costs.host
+        self._host = host
         self._sanitizer = sanitizer
         self._effects = effects
         self._reporter = reporter
@@ -78,11 +80,12 @@ class Launches:
 
         if command.is_inner and footprint is not None:
             return [QueuedTask(None, self._inner_ended, (launch, step), 0) for step in ready.steps]
-        tasks, host_ns = [], self._host.execute_ns + self._host.launch_ns
+        costs = self._host.costs
+        tasks, host_ns = [], costs.execute_ns + self._host.release_ns + costs.launch_ns
         finish = self._kernel_ended if footprint is not None else self._kernel_faulted
         for step in steps:
             tasks.append(QueuedTask(step.demand, finish, (launch, step), host_ns))
-            host_ns, finish = self._host.launch_ns, self._kernel_ended
+            host_ns, finish = costs.launch_ns, self._kernel_ended
         return tasks
 
     def _check_reused_workspace(

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ascend_sim.backends.simulator.activity import Activity
 from ascend_sim.backends.simulator.ordering import HOST, Stamp, StreamOrder
 from ascend_sim.backends.simulator.storage import Scratch
 from ascend_sim.core.errors import AclError
@@ -29,11 +30,22 @@ class Unit:
 
 
 class EngineDemand:
-    """What a task needs when it runs alone. `bus` lists the running tasks of its device, which share the bandwidth."""
+    """What a task needs when it runs alone. `bus` lists the running tasks of its device, which share the bandwidth.
 
-    __slots__ = ("bandwidth_share", "bus", "duration_ns", "holds")
+    A transfer to or from the host has no `trust`, and does not count as the device's work.
+    """
 
-    def __init__(self, cores: Mapping[Unit, int], duration_ns: int, bandwidth_share: float, bus: list[QueuedTask]):
+    __slots__ = ("bandwidth_share", "bus", "duration_ns", "holds", "trust")
+
+    def __init__(
+        self,
+        cores: Mapping[Unit, int],
+        duration_ns: int,
+        bandwidth_share: float,
+        bus: list[QueuedTask],
+        trust: str | None = None,
+    ) -> None:
+        self.trust = trust
         self.holds = tuple((unit, min(max(count, 1), unit.cores)) for unit, count in cores.items())
         self.duration_ns, self.bandwidth_share, self.bus = duration_ns, bandwidth_share, bus
 
@@ -72,7 +84,6 @@ class QueuedTask:
     )
     stream: SimulatedStream
     ticket: int  #: the stream has passed this ticket once the task ends
-    launch_ns: int
     start_ns: int
     end_ns: int  #: while it runs, as now foreseen
     since_ns: int
@@ -91,6 +102,8 @@ class QueuedTask:
         self.demand: Any = demand
         self.finish, self.payload, self.awaited = finish, payload, awaited
         self.host_ns = host_ns  #: what the host pays to queue it
+        #: It cannot start before. A task queue sets it; otherwise it is the time of `submit`.
+        self.launch_ns = 0
 
     @property
     def times(self) -> dict[str, int | None]:
@@ -127,13 +140,16 @@ _IDLE = SimulatedStream(StreamOrder(HOST, set()))
 class Scheduler:
     def __init__(self, system: System) -> None:
         self._system = system
+        self.activity = Activity()
+        system.after_wait = self.activity.host_waited
         self._ready: deque[SimulatedStream] = deque()
         #: The moment that is being worked out. It lies behind the host's clock while the devices catch up with that.
         self._now = 0
 
     def submit(self, stream: SimulatedStream, task: QueuedTask) -> None:
         task.stream = stream
-        task.launch_ns = self._now = self._system.now_ns
+        self._now = self._system.now_ns
+        task.launch_ns = task.launch_ns or self._now
         stream.tasks.append(task)
         if len(stream.tasks) == 1:
             self._start_next(stream)
@@ -169,6 +185,9 @@ class Scheduler:
     def _start_next(self, stream: SimulatedStream) -> None:
         while stream.tasks:
             task = stream.tasks[0]
+            if task.launch_ns > self._now:
+                self._system.set_timer(task.launch_ns, self._on_launch, task)
+                return
             task.start_ns = self._now
             if task.demand is not None:
                 for unit, cores in task.demand.holds:
@@ -181,6 +200,13 @@ class Scheduler:
                 task.awaited.waiters.append(stream)
                 return
             self._retire(stream)
+
+    def _on_launch(self, timer: Any) -> None:
+        task = timer.value
+        self._now = task.launch_ns
+        self._start_next(task.stream)
+        if self._ready:
+            self._start_ready()
 
     def _wait_for_cores(self, task: QueuedTask) -> None:
         """It joins the line of each of its engines at once, so all lines agree on who is first."""
@@ -213,6 +239,8 @@ class Scheduler:
         task.left_ns, task.rate = demand.duration_ns, 1.0
         task.end_ns = self._now + demand.duration_ns
         task.timer = self._system.set_timer(task.end_ns, self._on_timer, task)
+        if demand.trust:
+            self.activity.kernel_began(self._now)
         demand.bus.append(task)
         if len(demand.bus) > 1:
             self._share_bandwidth(demand.bus)
@@ -222,6 +250,8 @@ class Scheduler:
         demand, stream, wanted = task.demand, task.stream, []
         task.timer, self._now = None, task.end_ns
         demand.bus.remove(task)
+        if demand.trust:
+            self.activity.kernel_ended(self._now, demand.duration_ns, demand.trust)
         for unit, cores in demand.holds:
             unit.free += cores
             if unit.waiting:

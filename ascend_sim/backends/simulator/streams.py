@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.events import recording_of
+from ascend_sim.backends.simulator.host import SimulatedHost
 from ascend_sim.backends.simulator.ordering import Clock, Ordering, joined
 from ascend_sim.backends.simulator.scheduler import QueuedTask, Scheduler, SimulatedStream
 from ascend_sim.core.callsite import describe
@@ -12,15 +13,14 @@ from ascend_sim.core.soc import Soc
 from ascend_sim.runtime.records import EventState, HostCall
 from ascend_sim.runtime.reporter import Reporter
 from ascend_sim.runtime.system import System
-from ascend_sim.timing import HostCosts
 
 
 class Streams:
-    def __init__(self, system: System, soc: Soc, costs: HostCosts, ordering: Ordering, reporter: Reporter) -> None:
+    def __init__(self, system: System, soc: Soc, host: SimulatedHost, ordering: Ordering, reporter: Reporter) -> None:
         self._system = system
         self._soc = soc
         self._queue_depth = soc.queue_depth
-        self._costs = costs
+        self._host, self._costs = host, host.costs
         self._scheduler = system.shared(Scheduler)
         self._effects = system.shared(Effects)
         self._ordering = ordering
@@ -54,15 +54,20 @@ class Streams:
         """The tasks of one command. The host pays for each, and waits while the stream's queue is full."""
         system = self._system
         system.vain_polls = 0
+        depth = self._queue_depth
+        if is_queued := self._host.queue_capacity and not call.replayed:
+            self._host.enqueue(call, tasks)
+            depth += self._host.queue_capacity  # a full stream stops the second thread, and then its queue fills
         for task in tasks:
             task.ticket = stream.issued + (task is tasks[-1])
             if call.replayed:  # a graph takes one place in the queue
                 stream.since_replay = 0
             else:
-                system.spend(task.host_ns)
+                if not is_queued:
+                    system.spend(task.host_ns)
                 stream.since_replay += 1
-                if len(stream.tasks) >= self._queue_depth < stream.since_replay:
-                    self._block(call, lambda: len(stream.tasks) < self._queue_depth, [stream])
+                if len(stream.tasks) >= depth < stream.since_replay:
+                    self._block(call, lambda: len(stream.tasks) < depth, [stream])
             self._scheduler.submit(stream, task)
 
     def replace(self, call: HostCall, stream: SimulatedStream, tasks: Sequence[QueuedTask]) -> None:
@@ -119,6 +124,7 @@ class Streams:
             self._raise_fault(streams if target else [*self._orphaned_faults, *streams])
 
     def drain(self) -> None:
+        self._host.empty_queue()
         busy = [stream for stream in self.open if stream.tasks]
         self._system.run_until(lambda: not any(stream.tasks for stream in busy))
         self._effects.apply_unless_leaving()

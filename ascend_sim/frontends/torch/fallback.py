@@ -22,6 +22,7 @@ from ascend_sim.frontends.torch.transfers import copy_on_device, download, gathe
 from ascend_sim.frontends.torch.twins import Twinned, written_arguments
 from ascend_sim.frontends.torch.vendor_kernels import KERNELS, has_kernel_on_a_card
 from ascend_sim.runtime.internals import state_of
+from ascend_sim.runtime.tensor import price_read
 
 _FORBIDDING_SWITCH = "TORCH_NPU_FALLBACK_CPU_DISABLE"
 _warned_of: set[str] = set()
@@ -58,16 +59,8 @@ def _as_meta(tensor: Tensor) -> Tensor:
     return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
 
-def _price_download(tensor: Tensor) -> None:
-    """A timing-only device has no values to put into an array, but it does copy to pinned memory."""
-    if tensor.numel():
-        device = session.device
-        host = device.malloc_host(tensor.nbytes)
-        try:
-            device.current_stream.synchronize()
-            device.memcpy(host, tensors.as_simulated(tensor))
-        finally:
-            host.free()
+def _count_as_unpriced(args: Any, kwargs: Any) -> None:
+    state_of(session.device).host.unpriced(sum(tensor.nbytes for tensor in _on_device([*args, *kwargs.values()])))
 
 
 def _scatter(tensor: Tensor, host: Tensor) -> None:
@@ -118,6 +111,7 @@ def _for_shapes(op: Overload, args: Any, kwargs: Any) -> Twinned | None:
 def run_on_cpu(op: Overload, *args: Any, **kwargs: Any) -> Any:
     """In place of a kernel that a card has. It is listed as not checked."""
     _report_gap(op, args, kwargs)
+    _count_as_unpriced(args, kwargs)
     run = _for_shapes(op, args, kwargs) if session.timing_only else None
     return _bring_back(op, args, kwargs, run or _in_place_of_a_kernel(op, args, kwargs, download), bool(run), upload)
 
@@ -125,12 +119,13 @@ def run_on_cpu(op: Overload, *args: Any, **kwargs: Any) -> Any:
 def run_on_cpu_as_on_a_card(op: Overload, *args: Any, **kwargs: Any) -> Any:
     """torch_npu's own fallback. The CPU's refusals and random numbers are then a card's too."""
     _report_as_on_a_card(op, _generator_among(args, kwargs))
+    _count_as_unpriced(args, kwargs)
     run = None
     if session.timing_only:
         for tensor in _on_device([*args, *kwargs.values()]):
-            _price_download(gathered(tensor))
+            price_read(state_of(session.device), tensors.as_simulated(gathered(tensor)))
         run = _for_shapes(op, args, kwargs)
-    fetch = download if session.timing_only else lambda tensor: download(gathered(tensor))
+    fetch = shadows.read if session.timing_only else lambda tensor: download(gathered(tensor))
     shapes_only, run = bool(run), run or Twinned(op, args, kwargs, fetch, "cpu", widen=False)
     first = next((x for x in tree_leaves(args) if isinstance(x, Tensor)), None)
     if first is not None and not (on_npu(first) or run.written or shapes_only) and first.ndim:

@@ -14,6 +14,7 @@ from ascend_sim.frontends.torch.allocator.caching import CachingAllocator
 from ascend_sim.frontends.torch.allocator.settings import AllocatorSettings, settings_from_environment
 from ascend_sim.frontends.torch.blame import locate, warn
 from ascend_sim.frontends.torch.error_codes import ErrCode, pta_error
+from ascend_sim.frontends.torch.host_time import serve_torch
 from ascend_sim.opening import chosen_cards, open_beside, open_card_of_host
 from ascend_sim.planning.program import Program
 from ascend_sim.runtime.cards import no_such_device, visible_cards
@@ -131,6 +132,8 @@ class TorchSession(Observer):
     def _add(self, device: Device, index: int) -> None:
         self.devices[index] = device
         state_of(device).observers.insert(0, self)  # first, so that the others see the user's line
+        if self.initialised:
+            serve_torch(device)
         if os.environ.get("INF_NAN_MODE_FORCE_DISABLE") == "1" and "saturate" in device.soc.overflow_modes:
             device.overflow_mode = "saturate"
 
@@ -142,6 +145,8 @@ class TorchSession(Observer):
             raise RuntimeError("Cannot re-initialize NPU in forked subprocess; use the 'spawn' start method")
         if not self.initialised:
             self._count_at_start = self.device_count() or None
+            for device in self.devices.values():
+                serve_torch(device)
         self.initialised = True
 
     def has(self, capability: str) -> bool:

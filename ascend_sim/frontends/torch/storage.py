@@ -11,12 +11,24 @@ from ascend_sim.frontends.torch.kernels import find, kernel, register
 from ascend_sim.frontends.torch.memory_formats import require_plain_format
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import new_storage, over, rebind
+from ascend_sim.runtime.internals import state_of
 
 _VIEWS = "view", "as_strided", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to"
 
-# The CPU's kernels for views touch only metadata, so they serve this device too.
+
+def _view_kernel(name: str) -> compat.Implementation:
+    """The CPU's kernels for views touch only metadata, so they serve this device too."""
+    on_cpu = compat.cpu_kernel(find(name))
+
+    def view(*args: Any, **kwargs: Any) -> Any:
+        state_of(session.device).charge("view_ns")
+        return on_cpu(*args, **kwargs)
+
+    return view
+
+
 for _name in _VIEWS:
-    register(_name, compat.cpu_kernel(find(_name)))
+    register(_name, _view_kernel(_name))
 
 
 def _checked_dtype(size: Sequence[int], options: dict[str, Any]) -> torch.dtype:

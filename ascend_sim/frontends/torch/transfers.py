@@ -9,7 +9,8 @@ from ascend_sim.frontends.torch import shadows
 from ascend_sim.frontends.torch.blame import warn
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import as_simulated, call, device_dtype, empty
-from ascend_sim.runtime.internals import write_as_is
+from ascend_sim.runtime.internals import state_of, write_as_is
+from ascend_sim.runtime.tensor import price_read
 
 
 def _as_array(host: Tensor) -> Array:
@@ -29,7 +30,7 @@ def download(tensor: Tensor, host: Tensor | None = None) -> Tensor:
     `host` saves a second copy, if it fits.
     """
     if session.timing_only:
-        session.device.current_stream.synchronize()
+        price_read(state_of(session.device), as_simulated(tensor))
         return shadows.read(tensor)
     if host is None or not _is_plain_like(host, tensor):
         host = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")

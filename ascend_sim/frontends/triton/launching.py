@@ -123,6 +123,7 @@ def _milliseconds(invocation: Invocation) -> float:
 
 @atomic
 def _submit(state: DeviceState, invocation: Invocation, binder: _Binder, debug: bool) -> None:
+    state.host.charge("triton_ns")
     call, programs, soc = state.begin(invocation.kernel.__name__), math.prod(invocation.grid), invocation.soc
     try:
         if _is_over_the_limit(invocation.grid):

@@ -185,6 +185,7 @@ class HcclGroup:
         share, device = replace(self._share(name, self.ranks, source, target, None, {}), **details), session.device
         host = HostCosts()
         stream = stream_state(device.current_stream)
+        state_of(device).charge("dispatch_ns")
         state_of(device).submit_collective(stream, entry_point, [share], self._peers, host.execute_ns + host.launch_ns)
 
     def exchange(self, messages: Sequence[Message], work: HcclWork, *, as_batch: bool) -> None:
@@ -252,6 +253,8 @@ class HcclGroup:
         if self.size > 1 and any(share.estimate.trust == "assumed" for share in shares):
             session.add_to_verdict("the time of some collectives is assumed: none like them was measured on such links")
         host_ns = self._fabric.call_ns(shares[0].ranks)
+        state.charge("dispatch_ns")
+        host_ns = max(0, host_ns - HostCosts().dispatch_ns)  # the measured time includes PyTorch's
         return state.submit_collective(stream_state(device.current_stream), name, shares, self._peers, host_ns)
 
     def _follow_shadow(self, meeting: Meeting, target: Tensor) -> None:

@@ -59,6 +59,18 @@ class _Last:
             _report_unwatched("it is not installed there")
 
 
+def _replace_clocks():
+    """Before the program can take the real ones with `from time import ...`."""
+    _FIRST.loading = True
+    try:
+        from ascend_sim.watching.clocks import replace_clocks
+    except (ImportError, SyntaxError):
+        return
+    finally:
+        _FIRST.loading = False
+    replace_clocks()
+
+
 def _run_the_users_own():
     ours = sys.modules.pop(__name__)
     try:
@@ -78,4 +90,6 @@ sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
 if sys.version_info[0] > 2:  # noqa: UP036
     sys.meta_path.insert(0, _FIRST)
     sys.meta_path.append(_Last())
+    if os.path.exists(os.path.join(_RUN, "clock")):
+        _replace_clocks()
 _run_the_users_own()
