@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from ascend_sim.core.errors import NotModelledError
-from ascend_sim.frontends.torch import compat, generators, overlap, shadows, tensors
+from ascend_sim.frontends.torch import assumptions, compat, generators, overlap, shadows, tensors
 from ascend_sim.frontends.torch.blame import users_line, warn
 from ascend_sim.frontends.torch.capturing import is_capturing
 from ascend_sim.frontends.torch.compat import Implementation, Overload, tree_leaves, tree_map
 from ascend_sim.frontends.torch.error_codes import ErrCode, ops_error, pta_error
 from ascend_sim.frontends.torch.kernels import UNROUTED, find, guarded, has_kernel, library, register, registered
+from ascend_sim.frontends.torch.meta_forms import tracing
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import on_npu
 from ascend_sim.frontends.torch.transfers import copy_on_device, download, gathered, upload
@@ -163,17 +164,33 @@ def _bring_back(
 def _follow(op: Overload, args: Any, kwargs: Any, result: Any) -> None:
     """Keeps the shadows of a call's outputs up to date."""
     outputs = _on_device([result, written_arguments(op, args, kwargs)])
-    is_known_now = torch.Tag.nondeterministic_seeded not in op.tags and not is_capturing()
-    if outputs and all(map(shadows.has_shadow, outputs)) and is_known_now:
-        inputs = _on_device([*args, *kwargs.values()])
-        if all(map(shadows.has_shadow, inputs)):
-            guessed = any(map(shadows.is_guessed, inputs))
-            with contextlib.suppress(RuntimeError, IndexError):  # stand-in zeros need not be valid input
-                for tensor, twin in Twinned(op, args, kwargs, shadows.read, "cpu").pairs(result):
-                    shadows.write(tensor, twin, guessed=guessed)
-                return
+    inputs = _on_device([*args, *kwargs.values()])
+    assumption = next(filter(None, map(shadows.assumption_of, inputs)), None)
+    if assumption and op.namespace != "aten":  # such as a grouped product, whose work depends on its groups
+        assumptions.report(assumption)
+    elif outputs and _can_follow(op, inputs, outputs, assumption):
+        guessed = any(map(shadows.is_guessed, inputs))
+        with contextlib.suppress(RuntimeError, IndexError):  # stand-in zeros need not be valid input
+            read = _read_as_floats if op.overloadpacket is torch.ops.aten.histc else shadows.read
+            for tensor, twin in Twinned(op, args, kwargs, read, "cpu").pairs(result):
+                shadows.write(tensor, twin, guessed=guessed, assumption=assumption)
+            return
     for tensor in outputs:
         shadows.mark(tensor, guessed=True)
+
+
+def _can_follow(op: Overload, inputs: list[Tensor], outputs: list[Tensor], assumption: str | None) -> bool:
+    if assumption:  # large integer tensors, such as the zeros that a routing map starts from, count too
+        has_room = all(map(shadows.can_assume, [*inputs, *outputs]))
+        is_known = has_room and all(shadows.has_shadow(x) or not x.is_floating_point() for x in inputs)
+    else:
+        is_known = all(map(shadows.has_shadow, outputs)) and all(map(shadows.has_shadow, inputs))
+    return is_known and torch.Tag.nondeterministic_seeded not in op.tags and not is_capturing()
+
+
+def _read_as_floats(tensor: Tensor) -> Tensor:
+    """The CPU has no histogram of integers."""
+    return shadows.read(tensor).double()
 
 
 def _make_up_for_refusal(op: Overload, args: Any, kwargs: Any, result: Any) -> None:
@@ -189,12 +206,15 @@ def _make_up_for_refusal(op: Overload, args: Any, kwargs: Any, result: Any) -> N
 
 def with_values(op: Overload, function: Implementation) -> Implementation:
     """A routed operator, which also gives values where the device computed none."""
+    assume = assumptions.rule_for(op)
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         session.was_refused = False
         result = function(*args, **kwargs)
         if session.timing_only:
             _follow(op, args, kwargs, result)
+            if assume and not tracing.on and not is_capturing():
+                assume(args, kwargs, result)
         elif session.was_refused:
             _make_up_for_refusal(op, args, kwargs, result)
         return result

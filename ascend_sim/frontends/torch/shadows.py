@@ -1,7 +1,8 @@
 """What a script reads from a timing-only device.
 
 Scripts branch on masks, lengths and stop flags, so small integer tensors and single numbers keep a shadow on the
-host. Everything else reads as zero, and what is computed from it is marked as guessed.
+host. Everything else reads as zero, and what is computed from it is marked as guessed. A guessed shadow may hold
+plausible values instead; it then names its assumption, and may be larger.
 """
 
 from typing import Any
@@ -10,11 +11,23 @@ import torch
 from torch import Tensor
 
 _MOST_INTEGER_BYTES = 1 << 20
+#: Enough for the one-hot table of 8,192 tokens, each with 8 of 256 experts.
+_MOST_ASSUMED_BYTES = 256 << 20
 
 
 def has_shadow(tensor: Tensor) -> bool:
     is_float = tensor.is_floating_point() or tensor.is_complex()
-    return tensor.untyped_storage().nbytes() <= (tensor.dtype.itemsize if is_float else _MOST_INTEGER_BYTES)
+    storage = tensor.untyped_storage()
+    is_small = storage.nbytes() <= (tensor.dtype.itemsize if is_float else _MOST_INTEGER_BYTES)
+    return is_small or "_assumption" in vars(storage)
+
+
+def can_assume(tensor: Tensor) -> bool:
+    return tensor.untyped_storage().nbytes() <= _MOST_ASSUMED_BYTES
+
+
+def assumption_of(tensor: Tensor) -> str | None:
+    return vars(tensor.untyped_storage()).get("_assumption")
 
 
 def is_guessed(tensor: Tensor) -> bool:
@@ -25,10 +38,13 @@ def mark(tensor: Tensor, *, guessed: bool) -> None:
     storage: Any = tensor.untyped_storage()
     if guessed or tensor.nbytes == storage.nbytes():
         storage._guessed = guessed
+    if tensor.nbytes == storage.nbytes():
+        vars(storage).pop("_assumption", None)
 
 
 def forget(storage: Any) -> None:
     storage._guessed = True
+    vars(storage).pop("_assumption", None)
 
 
 def _shadow(tensor: Tensor) -> Tensor:
@@ -49,10 +65,12 @@ def read(tensor: Tensor) -> Tensor:
     return torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
 
 
-def write(tensor: Tensor, values: Tensor, *, guessed: bool) -> None:
+def write(tensor: Tensor, values: Tensor, *, guessed: bool, assumption: str | None = None) -> None:
+    mark(tensor, guessed=guessed or not has_shadow(tensor))
+    if assumption and can_assume(tensor):
+        vars(tensor.untyped_storage())["_assumption"] = assumption
     if has_shadow(tensor):
         _shadow(tensor).copy_(values)
-    mark(tensor, guessed=guessed or not has_shadow(tensor))
 
 
 def carry_over(source: Any, target: Any) -> None:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ascend_sim.core.dtypes import Array
-from ascend_sim.frontends.torch import shadows
+from ascend_sim.frontends.torch import assumptions, shadows
 from ascend_sim.frontends.torch.blame import warn
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import as_simulated, call, device_dtype, empty
@@ -66,14 +66,19 @@ def copy_on_device(source: Tensor, target: Tensor) -> Tensor:
 
 
 def copy_shadow(source: Tensor, target: Tensor) -> None:
-    if shadows.has_shadow(source) and shadows.has_shadow(target):
-        shadows.write(target, shadows.read(source), guessed=shadows.is_guessed(source))
+    assumption = shadows.assumption_of(source)
+    if shadows.has_shadow(source) and (shadows.has_shadow(target) or (assumption and shadows.can_assume(target))):
+        shadows.write(target, shadows.read(source), guessed=shadows.is_guessed(source), assumption=assumption)
     else:
         shadows.mark(target, guessed=True)
 
 
 def warn_if_guessed(tensor: Tensor) -> None:
-    if session.timing_only and tensor.numel() and shadows.is_guessed(tensor):
+    if not (session.timing_only and tensor.numel() and shadows.is_guessed(tensor)):
+        return
+    if assumption := shadows.assumption_of(tensor):
+        assumptions.report(assumption)
+    else:
         session.note("values read by the script", "zeros stand in for them in timing-only mode")
         warn("this device is timing-only, so zeros stand in for the values read from it")
 

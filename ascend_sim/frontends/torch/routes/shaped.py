@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_sim.frontends.torch import shadows
+from ascend_sim.frontends.torch import assumptions, shadows
 from ascend_sim.frontends.torch.blame import warn
 from ascend_sim.frontends.torch.compat import tree_leaves
 from ascend_sim.frontends.torch.routes.table import axis, route
@@ -20,12 +20,15 @@ aten = torch.ops.aten
 
 #: aclnnUniqueConsecutive takes this `dim` for none.
 _NO_DIM = 1000
+#: The coordinates of half of a larger mask would not fit the host's memory.
+_MOST_ASSUMED_ELEMENTS = 1 << 25
 
 
 def call_and_resize(name: str, inputs: Sequence[Any], outputs: Sequence[Tensor], on_host: Callable[..., Any]) -> None:
     """Calls aclnn<name>(*inputs, *outputs), and cuts each output from its upper bound to its true shape.
 
-    Where the device computes no values, `on_host` gives the results from the input tensors.
+    Where the device computes no values, `on_host` gives the results from the input tensors. The last of those
+    decides the shapes.
     """
     session.about_to_wait()
     given = [as_simulated(x) if isinstance(x, Tensor) else x for x in (*inputs, *outputs)]
@@ -38,15 +41,28 @@ def call_and_resize(name: str, inputs: Sequence[Any], outputs: Sequence[Tensor],
 
     tensors = [x for x in inputs if isinstance(x, Tensor)]
     guessed = session.timing_only and any(map(shadows.is_guessed, tensors))
-    if guessed:
+    assumption = _assumption_behind(tensors[-1], is_mask="Unique" not in name) if guessed else None
+    if assumption:
+        assumptions.report(assumption)
+    elif guessed and shadows.is_guessed(tensors[-1]):
         session.note("shapes that depend on values", "zeros stand in for the values in timing-only mode")
         warn("this device is timing-only, so zeros stand in for the values that decide a shape")
-    results = tree_leaves(on_host(*map(_stand_in if session.timing_only else download, tensors)))
+    values = [_stand_in(x) if session.timing_only else download(x) for x in tensors]
+    if assumption and not shadows.has_shadow(tensors[-1]):
+        values[-1] = assumptions.half_true(tensors[-1].shape)
+    results = tree_leaves(on_host(*values))
+    has_values = all(map(shadows.has_shadow, tensors[:-1]))
     for output, result in zip(outputs, results, strict=True):
         if output.numel() and session.timing_only:
-            shadows.write(resize(output, result.shape), result, guessed=guessed)
+            shadows.write(resize(output, result.shape), result, guessed=guessed, assumption=assumption if has_values else None)
         elif output.numel():
             upload(resize(output, result.shape), result)
+
+
+def _assumption_behind(deciding: Tensor, *, is_mask: bool) -> str | None:
+    if is_mask and not shadows.has_shadow(deciding) and deciding.numel() <= _MOST_ASSUMED_ELEMENTS:
+        return assumptions.HALF_TRUE
+    return shadows.assumption_of(deciding)
 
 
 def _stand_in(tensor: Tensor) -> Tensor:
