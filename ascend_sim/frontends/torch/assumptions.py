@@ -120,6 +120,13 @@ def _routing_counts(given: dict[str, Any], results: list[Tensor]) -> None:
     _count(counts, given["expert_idx"], first, summed=is_summed)
 
 
+@_rule("npu::npu_moe_init_routing_quant")
+def _quantized_routing_counts(given: dict[str, Any], results: list[Tensor]) -> None:
+    for counts, is_summed in (results[2], given["expert_tokens_num_mode"] == 1), (results[3], False):
+        if isinstance(counts, Tensor):
+            _count(counts, given["expert_idx"], 0, summed=is_summed)
+
+
 @_rule("npu::npu_moe_init_routing")
 def _sorted_experts(given: dict[str, Any], results: list[Tensor]) -> None:
     if shadows.has_shadow(choices := given["expert_idx"]):

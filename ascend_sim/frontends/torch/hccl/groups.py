@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ascend_sim.core.dtypes import U8, Array
 from ascend_sim.core.errors import AclError, NotModelledError, Status
-from ascend_sim.frontends.torch import private_formats, shadows, stream_pool
+from ascend_sim.frontends.torch import assumptions, private_formats, shadows, stream_pool
 from ascend_sim.frontends.torch.allocator.settings import MIB
 from ascend_sim.frontends.torch.blame import users_line
 from ascend_sim.frontends.torch.error_codes import ErrCode, pta_error
@@ -87,7 +87,11 @@ def _flat(tensor: Tensor) -> Tensor:
 
 
 def _known_bytes(tensor: Tensor | None) -> Array | None:
-    if tensor is None or not session.timing_only or shadows.is_guessed(tensor):
+    if tensor is None or not session.timing_only:
+        return None
+    if (assumption := shadows.assumption_of(tensor)) and not tensor.is_floating_point():
+        assumptions.report(assumption)  # ranks exchange their counts of tokens, and size their buffers by them
+    elif shadows.is_guessed(tensor):
         return None
     return shadows.read(_flat(tensor)).view(torch.uint8).numpy()
 
