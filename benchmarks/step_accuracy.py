@@ -2,12 +2,13 @@
 
     python benchmarks/step_accuracy.py model-times.csv [--profile llm-train-cann83] [--model NAME]
 
-The table and the profile are not part of this project. The programs are in steps/; to add a model, add its line to RUNS.
+The table and the profile are not part of this project. To add a model, put its program in steps/ and list it in RUNS.
 """
 
 import argparse
 import csv
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -45,7 +46,8 @@ def simulate(run, *options):
     launcher = [sys.executable] if run.cards == 1 else [*TORCHRUN, "--nproc-per-node", str(run.cards)]
     options = "--timing-only", "--soc", run.soc, "--cards", str(run.cards), *options
     command = [*COMMAND, "run", *options, "--", *launcher, str(STEPS / run.program)]
-    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    quiet = os.environ | {"PYTHONWARNINGS": "ignore"}
+    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=quiet).stdout.splitlines()
     return [json.loads(line.removeprefix(MARK)) for line in lines if line.startswith(MARK)]
 
 
@@ -73,6 +75,7 @@ def compare_types(profile, ours):
     for attention in "FlashAttentionScore", "FlashAttentionScoreGrad":
         first, second, *_ = (at for at, name in enumerate(types) if name == attention)
         theirs.update(types[first:second])
+    theirs["MatMulV2"] += theirs.pop("MatMulV3", 0)  # a closed library chooses between the two
     extra, missing = Counter(ours) - theirs, theirs - Counter(ours)
     print(f"  of its {theirs.total()} kernels by type, missing: {dict(missing)}; ours alone: {dict(extra)}")
     return max(extra.total(), missing.total()) <= COUNT_TOLERANCE * theirs.total()

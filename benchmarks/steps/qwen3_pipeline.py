@@ -15,6 +15,7 @@ from torch.nn import functional
 import ascend_sim.torch
 
 LAYERS, VOCABULARY, REPLICAS = 14, 151936, 2
+ADAMW = {"lr": 1e-4, "beta1": 0.9, "beta2": 0.95, "weight_decay": 0.1, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 class Loss(torch.autograd.Function):
@@ -98,11 +99,7 @@ class Stage:
         squares.item()
         for (gradient, target), (value, mean, variance) in zip(self.pieces, self.states, strict=True):
             gradient.mul_(0.5)
-            torch._fused_adamw_(
-                *([x] for x in (value, gradient, mean, variance)),
-                *([], [self.count]),
-                **dict(lr=1e-4, beta1=0.9, beta2=0.95, weight_decay=0.1, eps=1e-8, amsgrad=False, maximize=False),
-            )
+            torch._fused_adamw_([value], [gradient], [mean], [variance], [], [self.count], **ADAMW)
             target.copy_(value)
         dist.all_gather_into_tensor(self.weights, self.own_weights, group=self.replicas)
 

@@ -51,10 +51,10 @@ def call_and_resize(name: str, inputs: Sequence[Any], outputs: Sequence[Tensor],
     if assumption and not shadows.has_shadow(tensors[-1]):
         values[-1] = assumptions.half_true(tensors[-1].shape)
     results = tree_leaves(on_host(*values))
-    has_values = all(map(shadows.has_shadow, tensors[:-1]))
+    carried = assumption if all(map(shadows.has_shadow, tensors[:-1])) else None
     for output, result in zip(outputs, results, strict=True):
         if output.numel() and session.timing_only:
-            shadows.write(resize(output, result.shape), result, guessed=guessed, assumption=assumption if has_values else None)
+            shadows.write(resize(output, result.shape), result, guessed=guessed, assumption=carried)
         elif output.numel():
             upload(resize(output, result.shape), result)
 
