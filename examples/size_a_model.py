@@ -102,7 +102,7 @@ def play_one_card(args):
     torch.distributed.init_process_group("hccl")
     config = AutoConfig.from_pretrained(args.config).get_text_config()
     dtype = torch.bfloat16 if torch.npu.is_bf16_supported() else torch.float16
-    capacity = f"{npu.memory.total / 2**30:.0f} GiB"
+    capacity = f"{npu.memory.capacity / 2**30:.0f} GiB"
     try:
         for name, tokens, step in (training_steps if args.task == "train" else serving_steps)(config, dtype, args):
             for _ in range(2):  # the first fills the caches, and makes the optimizer's state

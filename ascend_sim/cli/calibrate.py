@@ -28,7 +28,7 @@ from ascend_sim.timing.fitting import (
     fit,
     predict,
 )
-from ascend_sim.trace.host_pace import host_speed, launch_periods
+from ascend_sim.trace.host_pace import host_speed, launch_periods, records_stacks
 from ascend_sim.trace.wording import counted
 from ascend_sim.trace.work import NO_SHAPES, Measurement, is_measurement_table, measurements, read_measurement_table
 
@@ -99,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
         say("The fit predicts unseen cases worse than the defaults do; measure more shapes before you rely on it.")
     if speed:
         say(f"The host's speed is {speed:.2f}, from {len(periods):,} launches.")
-        say("The profiler slows the host, most of all with stacks; --keep-host leaves its speed out.")
+        say("The profiler itself slows the host; --keep-host leaves its speed out.")
     say(f"Wrote {args.output}")
     return 0
 
@@ -114,7 +114,10 @@ def _read(path: str, soc: Soc | None, rank: int | None, periods: list[int]) -> l
             raise ValueError(f"say which card {path} was measured on, with --soc")
         if trace.simulated:
             _warn(f"{path} was simulated, not measured on a card")
-        periods += launch_periods(trace, Path(path))
+        if not trace.simulated and records_stacks(Path(path)):
+            _warn(f"{path} was recorded with_stack, which slows the host, so it says nothing of the host's speed")
+        else:
+            periods += launch_periods(trace, Path(path))
         found = list(measurements(trace.kernels, soc).values())
         if found and (shapeless := int((trace.kernels["kind"] == "kernel").sum()) - len(found)) > 0:
             _warn(f"{path}: left out {counted(shapeless, 'kernel')} without readable shapes and dtypes")

@@ -1,5 +1,7 @@
 """The speed of the host on which a PyTorch profile was recorded, from the pace of its launches."""
 
+import contextlib
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -15,6 +17,7 @@ FEWEST_PERIODS = 30
 _LONGEST_NS = 1_000_000
 #: Kernels that were queued in time follow each other more closely than this.
 _BACK_TO_BACK_NS = 3_000
+_INFO = "profiler_info*.json"
 _TORCH_NPU_FILES = "kernel_details", "trace_view", "ascend_pytorch_profiler"
 
 
@@ -33,6 +36,16 @@ def host_speed(periods: Sequence[int]) -> float | None:
     costs = HostCosts()
     usual_ns = costs.dispatch_ns + costs.repeated_plan_ns + costs.enqueue_ns + costs.view_ns
     return min(max(round(usual_ns / statistics.fmean(periods), 3), SLOWEST_HOST), FASTEST_HOST)
+
+
+def records_stacks(path: Path) -> bool:
+    """It makes a host several times slower. torch_npu's settings lie above the folder of its tables."""
+    near = path.rglob(_INFO) if path.is_dir() else path.parent.glob(_INFO)
+    for info in (*near, *(path if path.is_dir() else path.parent).parent.glob(_INFO)):
+        with contextlib.suppress(OSError), info.open("rb") as file:
+            if re.search(rb'"with_stack"\s*:\s*true', file.read(1 << 20)):
+                return True
+    return False
 
 
 def _is_from_torch(trace: TraceData, path: Path) -> bool:
