@@ -53,8 +53,7 @@ class SimulatedClock:
         self._hosts: weakref.WeakKeyDictionary[HostClock, int] = weakref.WeakKeyDictionary()
         self._lock = threading.RLock()
         self._now_ns = self._shared[_LATEST]
-        #: A rank never follows the others, since what it read would depend on which process runs faster.
-        self._has_own_time = "RANK" in os.environ
+        self._has_worked = False
         #: How far the main thread is ahead. New threads start from there.
         self._main_ahead_ns = [0]
         self._reader = _Reader(self._main_ahead_ns)
@@ -63,8 +62,14 @@ class SimulatedClock:
     def _forked(self) -> None:
         self._lock = threading.RLock()
 
+    @property
+    def _has_own_time(self) -> bool:
+        """A rank never follows the others, since what it read would depend on which process runs faster."""
+        return self._has_worked or "RANK" in os.environ
+
     def follow(self, host: HostClock) -> None:
         with self._lock:
+            self.update()
             self._hosts.setdefault(host, host.now_ns)
 
     def update(self) -> int:
@@ -75,7 +80,7 @@ class SimulatedClock:
                 self._hosts[host] = now_ns = host.now_ns
                 self._now_ns += now_ns - seen_ns
             if self._now_ns > before_ns:
-                self._has_own_time = True
+                self._has_worked = True
                 self._shared[_LATEST] = max(self._shared[_LATEST], self._now_ns)
                 self._shared[_UPDATES] += 1
             elif not self._has_own_time:

@@ -101,7 +101,7 @@ def test_common_architectures_are_wholly_checked():
 
 def test_timing_only():
     need("torch", "transformers")
-    check("timing_only")
+    check("timing_only", "assumptions", "host_time")
 
 
 def test_pretrained_models():
