@@ -94,7 +94,7 @@ class PlanLauncher:
             command.shapes.update({slot: tensors[slot].shape for slot in program.shaped})
         device.submit(stream, command)
         if device.tracer.recorders and not (call.replayed or self.is_fusing):
-            device.tracer.host_call(call, "operator", device.backend.now_ns, stream.id, None, program.tensors)
+            device.end(call, "operator", stream, None, program.tensors)
         for observer in device.observers:
             observer.launched(call, program)
         if command.shapes is not None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from ascend_sim.core.callsite import call_site, describe
+from ascend_sim.core.descriptors import TensorSpec
 from ascend_sim.core.errors import AclError, Status
 from ascend_sim.runtime.backend import Backend
 from ascend_sim.runtime.commands import Collective, Command, Free, Record, Reset, Wait
@@ -73,9 +74,25 @@ class DeviceState:
         self.calls += 1
         return HostCall(self.calls, name, call_site(ours), self.backend.now_ns)
 
-    def end(self, call: HostCall, kind: str, stream: StreamState | None = None, event: int | None = None) -> None:
-        if self.tracer.recorders and not call.replayed:
-            self.tracer.host_call(call, kind, self.backend.now_ns, stream.id if stream else None, event)
+    def end(
+        self,
+        call: HostCall,
+        kind: str,
+        stream: StreamState | None = None,
+        event: int | None = None,
+        inputs: Sequence[TensorSpec] = (),
+    ) -> None:
+        """A launch stays on the calling thread, inside the program's ranges. The task queue's part has its own row."""
+        if not self.tracer.recorders or call.replayed:
+            return
+        if not (call.dequeued and kind == "plan"):
+            self.tracer.host_call(call, kind, self.backend.now_ns, stream.id if stream else None, event, inputs)
+        if call.dequeued:
+            self.calls += 1
+            name, kind = (call.name, kind) if kind == "plan" else (f"Dequeue@{call.name}", "other")
+            self.tracer.host_call(
+                HostCall(self.calls, name, call.site, call.dequeued[0]), kind, call.dequeued[1], thread=2
+            )
 
     def submit(self, stream: StreamState, command: Command) -> None:
         if self.captures and self._is_captured(stream, command):

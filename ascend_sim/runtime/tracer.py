@@ -31,20 +31,20 @@ class Tracer:
         stream: int | None = None,
         event: int | None = None,
         inputs: Sequence[TensorSpec] = (),
+        thread: int = 1,
     ) -> None:
-        start_ns, end_ns = call.dequeued or (call.start_ns, end_ns)
         for recorder in self.recorders:
             recorder.host_call(
                 id=call.id,
                 name=call.name,
                 kind=kind,
-                start_ns=start_ns,
+                start_ns=call.start_ns,
                 end_ns=end_ns,
                 location=describe(call.site),
                 stream=stream,
                 event=event,
                 inputs=inputs,
-                thread=2 if call.dequeued else 1,
+                thread=thread,
             )
 
     def task(self, **fields: Any) -> None:

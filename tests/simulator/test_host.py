@@ -42,12 +42,14 @@ def test_a_kernel_starts_once_the_second_thread_has_launched_it():
     npu = device(2)
     x = npu.empty(SMALL, "float32")
     with npu.profile() as trace:
-        npu.call("aclnnInplaceAdds", x, 1.0, 1.0)
+        with npu.range("step"):
+            npu.call("aclnnInplaceAdds", x, 1.0, 1.0)
         returned_ns = npu.now_ns
         npu.synchronize()
-    plan, launch, wait = trace.calls.itertuples()
-    assert (plan.thread, launch.thread, wait.thread) == (2, 2, 1)
-    assert returned_ns == plan.start_ns < plan.end_ns == launch.start_ns
+    call, plan, launch, wait = trace.calls.itertuples()
+    assert (call.thread, plan.thread, launch.thread, wait.thread) == (1, 2, 2, 1)
+    assert trace.summary().ranges[0].kernel_us == trace.summary().total_us
+    assert returned_ns == call.end_ns == plan.start_ns < plan.end_ns == launch.start_ns
     assert launch.end_ns == wait.start_ns == trace.kernels["start_ns"].item()
 
 
