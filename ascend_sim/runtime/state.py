@@ -294,7 +294,8 @@ class DeviceState:
 
     @atomic
     def charge(self, cost: FrameworkCost) -> None:
-        self.host.charge(cost)
+        if not self.replay:
+            self.host.charge(cost)
 
     # Lifetime
 

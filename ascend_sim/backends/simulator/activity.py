@@ -26,7 +26,10 @@ class Activity:
         self._counted_ns = now_ns
 
     def kernel_began(self, now_ns: int) -> None:
-        self._count_until(now_ns)
+        if self._running or self._collectives:
+            self._count_until(now_ns)
+        elif now_ns > self._counted_ns:  # the usual case, without a call
+            self._before_chain, self._counted_ns = (self._device_ns, self._communication_ns), now_ns
         self._running += 1
 
     def kernel_ended(self, now_ns: int, duration_ns: int, trust: str) -> None:

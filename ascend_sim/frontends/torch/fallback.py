@@ -26,16 +26,17 @@ from ascend_sim.runtime.internals import state_of
 from ascend_sim.runtime.tensor import price_read
 
 _FORBIDDING_SWITCH = "TORCH_NPU_FALLBACK_CPU_DISABLE"
+_SEQUENCES = list, tuple
 _warned_of: set[str] = set()
 
 
 def _on_device(values: Any) -> list[Tensor]:
     found = []
     for value in values:
-        if isinstance(value, list | tuple):
-            found += _on_device(value)
-        elif on_npu(value):
+        if on_npu(value):
             found.append(value)
+        elif isinstance(value, _SEQUENCES):
+            found += _on_device(value)
     return found
 
 
@@ -165,7 +166,7 @@ def _follow(op: Overload, args: Any, kwargs: Any, result: Any) -> None:
     """Keeps the shadows of a call's outputs up to date."""
     outputs = _on_device([result, written_arguments(op, args, kwargs)])
     inputs = _on_device([*args, *kwargs.values()])
-    assumption = next(filter(None, map(shadows.assumption_of, inputs)), None)
+    assumption = shadows.assumption_of(*inputs)
     if assumption and op.namespace != "aten":  # such as a grouped product, whose work depends on its groups
         assumptions.report(assumption)
     elif outputs and _can_follow(op, inputs, outputs, assumption):

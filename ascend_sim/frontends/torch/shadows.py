@@ -19,15 +19,19 @@ def has_shadow(tensor: Tensor) -> bool:
     is_float = tensor.is_floating_point() or tensor.is_complex()
     storage = tensor.untyped_storage()
     is_small = storage.nbytes() <= (tensor.dtype.itemsize if is_float else _MOST_INTEGER_BYTES)
-    return is_small or "_assumption" in vars(storage)
+    return is_small or "_assumption" in storage.__dict__
 
 
 def can_assume(tensor: Tensor) -> bool:
     return tensor.untyped_storage().nbytes() <= _MOST_ASSUMED_BYTES
 
 
-def assumption_of(tensor: Tensor) -> str | None:
-    return vars(tensor.untyped_storage()).get("_assumption")
+def assumption_of(*tensors: Tensor) -> str | None:
+    """The first that any of them rests on."""
+    for tensor in tensors:
+        if assumption := tensor.untyped_storage().__dict__.get("_assumption"):
+            return str(assumption)
+    return None
 
 
 def is_guessed(tensor: Tensor) -> bool:
@@ -38,7 +42,7 @@ def mark(tensor: Tensor, *, guessed: bool) -> None:
     storage: Any = tensor.untyped_storage()
     if guessed or tensor.nbytes == storage.nbytes():
         storage._guessed = guessed
-    if tensor.nbytes == storage.nbytes():
+    if "_assumption" in storage.__dict__ and tensor.nbytes == storage.nbytes():
         vars(storage).pop("_assumption", None)
 
 

@@ -198,4 +198,4 @@ def _argument(value: Any) -> Any:
 def call(name: str, *arguments: Any) -> None:
     """An aclnn call on the current stream, with PyTorch's tensors and dtypes."""
     if not tracing.on:
-        session.device.call(name, *map(_argument, arguments))
+        session.device.call(name, *[as_simulated(x) if type(x) is Tensor else _argument(x) for x in arguments])

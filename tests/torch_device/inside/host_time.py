@@ -44,6 +44,15 @@ def test_views_and_autograd_cost_time_but_launch_nothing():
     assert recorded.time_ns - plain.time_ns == pytest.approx(100 * COSTS.node_ns, rel=0.02)
 
 
+def test_a_graph_saves_the_hosts_time():
+    x, graph = torch.ones(8, device="npu"), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        chain(x)
+    replayed, eager = totals_of(graph.replay), totals_of(lambda: chain(x))
+    assert (replayed.kernels, replayed.limit) == (eager.kernels, "device")
+    assert replayed.time_ns == COSTS.replay_ns + replayed.device_ns + COSTS.synchronize_ns < eager.time_ns / 10
+
+
 def test_reading_a_number_pays_for_its_copy():
     count = torch.ones((), dtype=torch.int64).npu()
     assert totals_of(count.item).time_ns > COSTS.copy_ns
