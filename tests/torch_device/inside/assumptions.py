@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-
 from transformers import AutoModelForCausalLM, MixtralConfig, Qwen3MoeConfig
 
 import ascend_sim.torch
