@@ -144,6 +144,14 @@ def test_a_folder_in_a_repository_finds_its_headers_and_replaces_a_shipped_opera
     assert list(invoke("aclnnLogit", a2.tensor(np.float32([-3, 5])), 2.0).numpy()) == [3, 5]
 
 
+def test_a_key_that_the_kernel_does_not_test_for_is_refused(registry, a2, tmp_path):
+    kernel = shutil.copytree(SOFT_CLIP, tmp_path / "soft_clip") / "op_kernel/soft_clip.cpp"
+    kernel.write_text(kernel.read_text().replace("TILING_KEY_IS(1)", "TILING_KEY_IS(2)"))
+    ascend_sim.load_operator_folder(tmp_path / "soft_clip")
+    with pytest.raises(AclError, match=r"sets the key 1.*TILING_KEY_IS has only 2"):
+        invoke("aclnnSoftClip", a2.tensor(X[0]), 2.0)
+
+
 def test_a_folder_that_is_none_is_refused(tmp_path):
     with pytest.raises(ValueError, match="has no op_host/ and no op_kernel/"):
         ascend_sim.load_operator_folder(tmp_path)

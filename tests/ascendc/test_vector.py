@@ -81,8 +81,12 @@ def padded_tail(x, _):
     return {0: np.maximum(x[:13], 0)}
 
 
+def pools(x, _):
+    return {0: 2 * x[:64] + 1}
+
+
 ROUNDED = [arithmetic, reductions, softmaxes]
-EXACT = [bits, casts, selections, half_sum, movements, sorting, padded_tail]
+EXACT = [bits, casts, selections, half_sum, movements, sorting, padded_tail, pools]
 
 
 @pytest.fixture

@@ -19,11 +19,15 @@ _LIBRARY = {
 }
 
 
+def library_functions(group: str) -> list[str]:
+    return _LIBRARY[group].split()
+
+
 def api_header_names() -> list[str]:
     """Without the .h."""
     names = [f"{folder}{name}" for name in _BASIC.split() for folder in ("", "basic_api/")]
     for root in ("lib", "adv_api"):
-        stems = [(group, name) for group, listed in _LIBRARY.items() for name in listed.split()]
+        stems = [(group, name) for group in _LIBRARY for name in library_functions(group)]
         names += [f"{root}/{group}/{stem}" for group, name in stems for stem in (name, f"kernel_operator_{name}_intf")]
         names.append(f"{root}/kernel_api")
     return [*names, "impl/dav_c220/kernel_operator_reg_others_impl"]

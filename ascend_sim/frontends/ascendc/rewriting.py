@@ -46,6 +46,16 @@ def to_cpp(text: str, arch: int) -> str:
     return "".join([*pieces, text[done:], choice])
 
 
+def with_templates_announced(text: str, errors: str) -> str:
+    """The vendor's compiler finds `Add<float>(...)` by its arguments' namespace. C++17 must know some template Add."""
+    undeclared = sorted(set(re.findall(r"error: \W(\w+)\W was not declared", errors)))
+    lines = (f"template <typename> void {name}(::ascend_sim::Kernel);" for name in undeclared if f"{name}<" in text)
+    added = " ".join(line for line in lines if line not in text)
+    return (
+        re.sub(r"(?m)^#pragma GCC pch_preprocess .*\n", lambda found: f"{found[0]}{added}\n", text) if added else text
+    )
+
+
 def _declare_cores(found: re.Match[str]) -> str:
     cubes, vectors, head, opening = found.groups()
     lines = "".join(re.findall(r"^#.*$|\n", found[0][: found.start(3) - found.start()], re.MULTILINE))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ascend_sim.frontends.ascendc.diagnostics import explained
 from ascend_sim.frontends.ascendc.header_names import api_header_names
-from ascend_sim.frontends.ascendc.rewriting import to_cpp
+from ascend_sim.frontends.ascendc.rewriting import to_cpp, with_templates_announced
 
 HERE = Path(__file__).parent
 INCLUDE, HOST_INCLUDE, RUNTIME = HERE / "include", HERE / "host_include", HERE / "runtime"
@@ -169,8 +169,19 @@ class Toolchain:
 
     def check_syntax(self, source: Path) -> None:
         with tempfile.TemporaryDirectory() as work:
-            (unit := Path(work, "unit.ii")).write_bytes(os.fsencode(self.preprocess(source, "-fpch-preprocess")))
-            self.run(*self._own, *self._flags, "-fsyntax-only", str(unit))
+            self._run_on(self.preprocess(source, "-fpch-preprocess"), Path(work), "-fsyntax-only")
+
+    def _run_on(self, text: str, work: Path, *options: str) -> subprocess.CompletedProcess[bytes]:
+        """On preprocessed text."""
+        (unit := work / "unit.ii").write_bytes(os.fsencode(text))
+        try:
+            return self.run(*self._own, *self._flags, *options, str(unit))
+        except BuildError as error:
+            if (mended := with_templates_announced(text, str(error))) == text:
+                raise
+            return self._run_on(mended, work, *options)
+        finally:
+            unit.unlink(missing_ok=True)
 
     def compile(self, source: Path, dependency_flags: Sequence[str] = (), *, is_temporary: bool = False) -> Path:
         """The object file, in the cache."""
@@ -179,10 +190,8 @@ class Toolchain:
             text = text.replace(str(source), source.name)
 
         def build(folder: Path) -> None:
-            (unit := folder / "unit.ii").write_bytes(os.fsencode(text))
-            done = self.run(*self._own, *self._flags, "-c", str(unit), "-o", str(folder / "unit.o"))
+            done = self._run_on(text, folder, "-c", "-o", str(folder / "unit.o"))
             (folder / "warnings").write_bytes(done.stderr)
-            unit.unlink()
 
         here = "" if is_temporary or source.is_absolute() else os.getcwd()  # the debugging information has it
         key = digest(text, here, _version_of(self._headers), *self._own, *self._flags)

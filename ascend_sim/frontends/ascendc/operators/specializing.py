@@ -28,6 +28,8 @@ def specialized(text: str, key: int, operator: str, described: Mapping[str, Any]
     calls: dict[str, list[str]] = {}
     text = "".join(_without_macros(_MARKER.sub(_with_real_path, text), calls))
     arguments, selection = _template_arguments(calls, key, types)
+    if not arguments:
+        _require_tested(text, key)
     registered = described["classes_by_operator"]
     by_host = registered.get(f"{operator}_{key}") or registered.get(operator)
     tiling_type = next(iter(calls.get("REGISTER_TILING_DEFAULT", [])), by_host or "ascend_sim_no_tiling_is_registered")
@@ -44,6 +46,14 @@ def specialized(text: str, key: int, operator: str, described: Mapping[str, Any]
     text = text.replace(TILING_CLASSES, " ".join(dict.fromkeys(_structures(own, described["classes"], text))))
     text = text.replace("ASCEND_SIM_DECLARE_CORES", f"::ascend_sim::declare_cores({cores[0]})" if cores else "")
     return text.replace(TEMPLATE_ARGUMENTS, arguments).replace(TILING_TYPE, tiling_type)
+
+
+def _require_tested(text: str, key: int) -> None:
+    """The vendor builds a kernel for each number in a TILING_KEY_IS, and for no other."""
+    tested = [each.strip() for each in re.findall(r"\(([^()]*)\)\s*\+ 0 \* 0UL\)", _MARKER.sub("", text))]
+    numbers = [re.fullmatch(r"(0|[1-9]\d*)[uUlL]*", each) for each in tested]
+    if tested and all(numbers) and key not in (int(each[1]) for each in numbers if each):
+        raise NoKernelForKey(f"TILING_KEY_IS has only {', '.join(dict.fromkeys(tested))}")
 
 
 def _with_real_path(marker: re.Match[str]) -> str:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ascend_sim.frontends.ascendc.header_names import library_functions
 from ascend_sim.frontends.ascendc.toolchain import forwarding_headers
 
 _RUNTIME_HEADERS = """
@@ -32,6 +33,7 @@ def host_headers() -> Path:
     runtime = [f"{folder}/{name}" for name in _RUNTIME_HEADERS.split() for folder in ("exe_graph/runtime", "runtime")]
     targets = dict.fromkeys([*runtime, *_ENGINE_HEADERS.split()], "definitions")
     targets |= dict.fromkeys(_TEMPLATE_ARGUMENTS, "template_keys") | {"base/err_msg": "logging"}
+    targets |= {f"tiling/math/{name}_tiling": "temporary_sizes" for name in library_functions("math")}
     for ours, names in _OPBASE_HEADERS.items():
         for name in names.split():
             targets |= dict.fromkeys([f"op_common/{name}", name, name.removeprefix("op_host/")], ours)

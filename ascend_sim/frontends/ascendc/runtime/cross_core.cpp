@@ -15,7 +15,8 @@ struct Group {
     size_t expected = 0;  // senders, with those that have not started
 };
 
-Group group_of(int mode) {
+// With `first_cores`, only that many of the group take part.
+Group group_of(int mode, size_t first_cores) {
     const Setup& setup = launch->setup;
     const uint32_t of_my_kind = is_cube(*core) ? setup.cubes : setup.vectors;
     Group group;
@@ -25,6 +26,11 @@ Group group_of(int mode) {
         const bool is_alike = mode == EVERY_CORE || is_cube(other) == is_cube(*core);
         if (is_near && is_alike) group.senders.push_back(&other);
         if (is_near && is_alike != (mode == CUBE_AND_VECTORS)) group.receivers.push_back(&other);
+    }
+    if (first_cores) {
+        group.expected = first_cores;
+        group.senders.resize(std::min(first_cores, group.senders.size()));
+        group.receivers = group.senders;
     }
     return group;
 }
@@ -40,9 +46,9 @@ Clock signal_to_others(pipe_t pipe, const char* name, Site site) {
     return signal;
 }
 
-void send(int mode, pipe_t pipe, int id, const char* name, Site site) {
+void send(int mode, pipe_t pipe, int id, const char* name, Site site, size_t first_cores = 0) {
     core->sent[{mode, id}].push_back(signal_to_others(pipe, name, site));
-    const Group group = group_of(mode);
+    const Group group = group_of(mode, first_cores);
     const auto has_sent = [&](Core* sender) { return !sender->sent[{mode, id}].empty(); };
     if (size_t(std::count_if(group.senders.begin(), group.senders.end(), has_sent)) < group.expected) return;
 
@@ -86,12 +92,9 @@ void wait_cross_core_flag(pipe_t pipe, int id, Site site) {
 }
 
 void sync_all(bool vector_cores_only, Site site, int32_t first_cores) {
-    if (first_cores && first_cores != core->identity.blocks * core->identity.sub_blocks) {
-        not_modelled(site, "SyncAll among only some of the cores");
-    }
     barrier(PIPE_ALL);
     if (vector_cores_only && is_cube(*core)) return;
-    send(vector_cores_only ? SAME_KIND : EVERY_CORE, PIPE_ALL, SYNC_ALL_ID, "SyncAll", site);
+    send(vector_cores_only ? SAME_KIND : EVERY_CORE, PIPE_ALL, SYNC_ALL_ID, "SyncAll", site, first_cores);
     receive(PIPE_S, SYNC_ALL_ID, "SyncAll", site);
 }
 

@@ -49,8 +49,13 @@ Piece take_over(Buffer& buffer, pipe_t by) {
 
 void*& current_pipe() { return core->pipe; }
 
-Piece new_buffer(TPosition position, uint64_t bytes, Site site) {
+Piece new_buffer(TPosition position, uint64_t bytes, Site site, Pool* pool) {
     const Memory memory = memory_at(position);
+    if (pool) {
+        const Piece part = part_of(pool->room, pool->used, round_up(bytes, BLOCK_BYTES), site);
+        pool->used += part.bytes;
+        return whole(&core->buffers.emplace_back(Buffer{memory, part.address.data, part.bytes, site}));
+    }
     uint64_t& used = core->local->used[static_cast<int>(memory)];
     Buffer* buffer = add_buffer(memory, used, round_up(bytes, BLOCK_BYTES), site);
     used += buffer->bytes;
@@ -60,7 +65,7 @@ Piece new_buffer(TPosition position, uint64_t bytes, Site site) {
 Piece part_of(Piece all, uint64_t offset, uint64_t bytes, Site site) {
     if (offset + bytes > all.bytes) {
         stop("out-of-bounds", site, "ask for less, or give InitBuffer more bytes",
-             "a tensor is asked for at bytes [%lu, %lu) of a %lu-byte TBuf", offset, offset + bytes, all.bytes);
+             "bytes [%lu, %lu) are asked of a %lu-byte TBuf or TBufPool", offset, offset + bytes, all.bytes);
     }
     return {{all.address.data + offset, all.address.buffer}, bytes};
 }
@@ -77,12 +82,12 @@ void release_buffers() {
     core->local->used = {};
 }
 
-Queue* new_queue(TPosition from, TPosition to, int depth, int buffers, uint64_t bytes, Site site) {
+Queue* new_queue(TPosition from, TPosition to, int depth, int buffers, uint64_t bytes, Site site, Pool* pool) {
     require_range(site, "InitBuffer", "the number of buffers", buffers, 1, MAX_QUEUE_BUFFERS);
     Queue& queue = core->queues.emplace_back(Queue{size_t(depth ? depth : buffers)});
     const bool leaves = to == TPosition::GM || memory_at(from) == Memory::L0C;
     for (int made = 0; made < buffers; ++made) {
-        Buffer* buffer = new_buffer(leaves ? from : to, bytes, site).address.buffer;
+        Buffer* buffer = new_buffer(leaves ? from : to, bytes, site, pool).address.buffer;
         buffer->state = Buffer::IDLE;
         buffer->queue = &queue;
         queue.buffers.push_back(buffer);

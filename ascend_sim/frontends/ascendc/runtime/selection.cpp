@@ -45,6 +45,16 @@ Walk comparing_walk(const char* name, Extent extent, uint32_t size, bool into_re
     return walk;
 }
 
+// The vendor's Select passes its scalar, or the address of its bits, through the last 8 KiB of the unified buffer.
+void use_reserved_memory(Site site) {
+    const Mark mark = mark_of_current([] {
+        return text("Select overwrites bytes from %u of the unified buffer on, which kernels must leave to it",
+                    AscendC::TOTAL_VEC_LOCAL_SIZE);
+    });
+    const size_t start = address_in_ub(AscendC::TOTAL_VEC_LOCAL_SIZE, site).data - core->local->values.data;
+    memset(core->local->marks.data + start, mark, 2 * BLOCK_BYTES);
+}
+
 }  // namespace
 
 void compare(const char* name, const LocalAddress* bits, const Operand& a, const Source& b, CMPMODE mode, Extent extent,
@@ -100,6 +110,7 @@ void select(const Operand& dst, const LocalAddress* bits, const Operand& a, cons
     }
     const Walk walk("Select", extent, size, site);
     if (bits) require_aligned(*bits, "selMask");
+    if (is_dav_2201() && b && bits != &pointed && mode != SELMODE::VSEL_CMPMASK_SPR) use_reserved_memory(site);
     Register chosen, otherwise, choices;
     for (uint64_t repeat = 0; repeat < walk.repeat_count; ++repeat) {
         walk.read(a, repeat, chosen, "src0");

@@ -2,4 +2,5 @@
 #pragma once
 
 #include "../ascend_sim/host/softmax_tiling.h"
+#include "../ascend_sim/host/temporary_sizes.h"
 #include "platform/platform_ascendc.h"

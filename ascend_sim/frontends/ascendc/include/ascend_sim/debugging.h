@@ -49,3 +49,5 @@ void DumpTensor(const Tensor<T>& tensor, uint32_t desc, uint32_t dumpSize, Site 
 // As in a build for a card, these two check nothing.
 #define ASCENDC_ASSERT(...)
 #define ASSERT(...)
+#define ASCENDC_DEBUG_ASSERT(...)
+#define KERNEL_LOG(...)

@@ -82,7 +82,7 @@ void read_tiling(const void* source, void* target, uint64_t bytes, Site site = S
 }  // namespace ascend_sim
 
 #define __bf16 bfloat16_t
-#define TILING_KEY_IS(key) (TILING_KEY_VAR == (key))
+#define TILING_KEY_IS(key) (TILING_KEY_VAR == (key) + 0 * 0UL)  // the zeros mark it for specializing.py
 #define REGISTER_NONE_TILING
 #undef KERNEL_TASK_TYPE_DEFAULT
 #define KERNEL_TASK_TYPE_DEFAULT(type) ASCEND_SIM_CORES(default, type)

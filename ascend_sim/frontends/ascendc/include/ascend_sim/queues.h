@@ -13,14 +13,20 @@ struct Piece {
     uint64_t bytes = 0;
 };
 
-Piece new_buffer(TPosition position, uint64_t bytes, Site site);
+// Part of a memory that hands out buffers by itself. Where one is null, they come from the whole memory.
+struct Pool {
+    Piece room;
+    uint64_t used = 0;
+};
+
+Piece new_buffer(TPosition position, uint64_t bytes, Site site, Pool* pool = nullptr);
 Piece part_of(Piece whole, uint64_t offset, uint64_t bytes, Site site);
 void release_buffers();
 // What the TPipe has not given out.
 Piece spare_memory(TPosition position, Site site);
 
 // A queue's positions say between which pipes it sets flags.
-Queue* new_queue(TPosition from, TPosition to, int depth, int buffers, uint64_t bytes, Site site);
+Queue* new_queue(TPosition from, TPosition to, int depth, int buffers, uint64_t bytes, Site site, Pool* pool = nullptr);
 Piece allocate(Queue* queue, Site site);
 void enqueue(Queue* queue, LocalAddress tensor, TPosition from, TPosition to, Site site);
 Piece dequeue(Queue* queue, Site site);
@@ -34,6 +40,14 @@ void*& current_pipe();
 }  // namespace ascend_sim
 
 namespace AscendC {
+
+// A queue's last template argument may point to one. It only lets the vendor's code run faster.
+struct TQueConfig {
+    bool nd2nz = false, nz2nd = false, scmBlockGroup = false;
+    uint32_t bufferLen = 0, bufferNumber = 0, consumerSize = 0;
+    TPosition consumer[8] = {};
+    bool enableStaticEvtId = false, enableLoopQueue = false;
+};
 
 template <typename T, TPosition position>
 bool PopStackBuffer(LocalTensor<T>& tensor, Site site = Site()) {
@@ -90,7 +104,7 @@ public:
     void FreeAllEvent() {}  // queues take no flag ids here
 
 private:
-    friend class TPipe;
+    friend class BufferSource;
     ascend_sim::Queue* queue_ = nullptr;
 };
 
@@ -142,30 +156,61 @@ public:
     }
 
 private:
-    friend class TPipe;
+    friend class BufferSource;
     ascend_sim::Piece piece_;
 };
 
-class TPipe {
+// What TPipe and TBufPool share.
+class BufferSource {
 public:
-    TPipe() { Init(); }
+    template <TPosition from, TPosition to, int32_t depth, auto mask>
+    bool InitBuffer(TQueBind<from, to, depth, mask>& queue, uint8_t buffers, uint32_t bytes, Site site = Site()) {
+        queue.queue_ = ascend_sim::new_queue(from, to, depth, buffers, bytes, site, own_pool());
+        return true;
+    }
+    template <TPosition position>
+    bool InitBuffer(TBuf<position>& buffer, uint32_t bytes, Site site = Site()) {
+        buffer.piece_ = ascend_sim::new_buffer(position, bytes, site, own_pool());
+        return true;
+    }
+    template <typename BufferPool>
+    bool InitBufPool(BufferPool& pool, uint32_t bytes, Site site = Site()) {
+        pool.pool_ = {ascend_sim::new_buffer(BufferPool::poolPos, bytes, site, own_pool())};
+        return true;
+    }
+    bool InitBufPool(BufferSource& pool, uint32_t bytes, const BufferSource& shared, Site site = Site()) {
+        pool.pool_ = {ascend_sim::part_of(shared.pool_.room, 0, bytes, site)};
+        return true;
+    }
+
+protected:
+    explicit BufferSource(bool is_pool) : is_pool_(is_pool) {}
+    ascend_sim::Pool* own_pool() { return is_pool_ ? &pool_ : nullptr; }
+
+    ascend_sim::Pool pool_;
+    bool is_pool_;
+};
+
+template <TPosition position, uint32_t bufIDSize = 4>
+class TBufPool : public BufferSource {
+public:
+    static constexpr TPosition poolPos = position;
+    TBufPool() : BufferSource(true) {}
+    void Reset() {
+        ascend_sim::barrier(PIPE_ALL);
+        pool_.used = 0;
+    }
+};
+
+class TPipe : public BufferSource {
+public:
+    TPipe() : BufferSource(false) { Init(); }
     void Init() {
         Reset();
         ascend_sim::current_pipe() = this;
     }
     void Reset() { ascend_sim::release_buffers(); }
     void Destroy() { Reset(); }
-
-    template <TPosition from, TPosition to, int32_t depth, auto mask>
-    bool InitBuffer(TQueBind<from, to, depth, mask>& queue, uint8_t buffers, uint32_t bytes, Site site = Site()) {
-        queue.queue_ = ascend_sim::new_queue(from, to, depth, buffers, bytes, site);
-        return true;
-    }
-    template <TPosition position>
-    bool InitBuffer(TBuf<position>& buffer, uint32_t bytes, Site site = Site()) {
-        buffer.piece_ = ascend_sim::new_buffer(position, bytes, site);
-        return true;
-    }
 
     TEventID FetchEventID(HardEvent event, Site site = Site()) { return free_id(event, false, site); }
     template <HardEvent event>

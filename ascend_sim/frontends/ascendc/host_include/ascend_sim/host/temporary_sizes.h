@@ -1,0 +1,49 @@
+// How much temporary memory the vendor's element-wise functions take on DAV_2201. Tilings plan their buffers by it.
+#pragma once
+
+#include <algorithm>
+
+#include "types.h"
+
+// The factors are multiples of the input's size, or of one repeat for the least that works.
+#define ASCEND_SIM_TEMPORARY(Name, for_half, for_float)                                                   \
+    inline void Get##Name##TmpBufferFactorSize(uint32_t typeSize, uint32_t& factor, uint32_t& extra) {    \
+        factor = typeSize == sizeof(float) ? for_float : for_half;                                        \
+        extra = 0;                                                                                        \
+    }                                                                                                     \
+    inline void Get##Name##MaxMinTmpSize(const ge::Shape& shape, uint32_t typeSize, bool, uint32_t& most, \
+                                         uint32_t& least) {                                               \
+        const uint32_t factor = typeSize == sizeof(float) ? for_float : for_half;                         \
+        least = factor * 256;                                                                             \
+        most = std::max(least, factor * typeSize * static_cast<uint32_t>(shape.GetShapeSize()));          \
+    }
+
+namespace AscendC {
+ASCEND_SIM_TEMPORARY(Acos, 6, 2)
+ASCEND_SIM_TEMPORARY(Acosh, 2, 1)
+ASCEND_SIM_TEMPORARY(Asin, 6, 2)
+ASCEND_SIM_TEMPORARY(Asinh, 3, 3)
+ASCEND_SIM_TEMPORARY(Atan, 12, 5)
+ASCEND_SIM_TEMPORARY(Atanh, 4, 1)
+ASCEND_SIM_TEMPORARY(Ceil, 2, 1)
+ASCEND_SIM_TEMPORARY(Clamp, 1, 1)
+ASCEND_SIM_TEMPORARY(Cos, 8, 3)
+ASCEND_SIM_TEMPORARY(Cosh, 6, 2)
+ASCEND_SIM_TEMPORARY(Erf, 8, 3)
+ASCEND_SIM_TEMPORARY(Erfc, 16, 7)
+ASCEND_SIM_TEMPORARY(Floor, 2, 0)
+ASCEND_SIM_TEMPORARY(Frac, 4, 0)
+ASCEND_SIM_TEMPORARY(Log, 0, 0)
+ASCEND_SIM_TEMPORARY(Log10, 0, 0)
+ASCEND_SIM_TEMPORARY(Log2, 2, 0)
+ASCEND_SIM_TEMPORARY(Sigmoid, 1, 1)
+ASCEND_SIM_TEMPORARY(Sign, 3, 3)
+ASCEND_SIM_TEMPORARY(Sin, 8, 3)
+ASCEND_SIM_TEMPORARY(Sinh, 4, 1)
+ASCEND_SIM_TEMPORARY(Tan, 10, 4)
+ASCEND_SIM_TEMPORARY(Tanh, 4, 1)
+ASCEND_SIM_TEMPORARY(Trunc, 2, 1)
+ASCEND_SIM_TEMPORARY(Xor, 1, 1)
+}  // namespace AscendC
+
+#undef ASCEND_SIM_TEMPORARY
