@@ -16,7 +16,7 @@ from ascend_sim.timing.host import require_host_speed
 from ascend_sim.timing.pricing import KIND_NAMES, starting_point
 
 FORMAT = "ascend-sim calibration"
-VERSION = 1
+VERSION = 2
 MAX_FILE_BYTES = 4 << 20
 MAX_FACTOR = 1e4
 _EVERYWHERE = "all"
@@ -37,8 +37,11 @@ class Calibration:
     measured: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     soc: str | None = None  #: the only SoC that it is meant for
     host_speed: float | None = None
+    version: int = VERSION  #: kinds that came later take the shipped factors
 
     def coefficients(self, soc: Soc, kind: str, kernel: str) -> Coefficients:
+        if KIND_NAMES[kind] > self.version:
+            return shipped_calibration().coefficients(soc, kind, kernel)
         values = starting_point(kind)._asdict()
         for scope in scopes(soc, kind, kernel):
             for name, factor in self.factors.get(scope, {}).items():
@@ -46,6 +49,8 @@ class Calibration:
         return Coefficients(**values)
 
     def trust(self, soc: Soc, kind: str) -> str:
+        if KIND_NAMES[kind] > self.version:
+            return shipped_calibration().trust(soc, kind)
         measured_on = [SOCS[name] for name, kinds in self.measured.items() if kinds.get(kind)]
         if any(other.name == soc.name for other in measured_on):
             return "fitted"
@@ -57,7 +62,7 @@ class Calibration:
             return f' "{name}": {{\n' + ",\n".join(lines) + "\n }"
 
         host = {"host_speed": self.host_speed} if self.host_speed else {}
-        head = json.dumps({"format": FORMAT, "version": VERSION, "soc": self.soc, **host}).removesuffix("}")
+        head = json.dumps({"format": FORMAT, "version": self.version, "soc": self.soc, **host}).removesuffix("}")
         text = f"{head},\n{section('measured', self.measured)},\n{section('factors', self.factors)}\n}}\n"
         with new_file(path, overwrite=overwrite) as temporary:
             temporary.write_text(text, encoding="utf-8")
@@ -111,7 +116,7 @@ def _parse(document: Any) -> Calibration:
                 raise ValueError(f"{name} in {scope!r} must be a number from {limits}, not {factor!r}")
     if (host_speed := document.get("host_speed")) is not None:
         require_host_speed(host_speed)
-    return Calibration(factors, measured, soc, host_speed)
+    return Calibration(factors, measured, soc, host_speed, version)
 
 
 def _section(document: dict[str, Any], name: str) -> dict[str, dict[str, Any]]:

@@ -14,6 +14,7 @@ class Kind:
     pattern: str
     operations: float
     widens: bool = False
+    since: int = 1
 
 
 def _key(name: str) -> str:
@@ -32,8 +33,11 @@ def _load() -> tuple[dict[str, Kind], dict[str, tuple[Kind, str]]]:
 
 
 KINDS, _KERNELS = _load()
-DEFAULT_KINDS = {kind.family: kind for kind in reversed(KINDS.values())}
-FAMILIES = tuple(reversed(DEFAULT_KINDS))
+FAMILIES = tuple(dict.fromkeys(kind.family for kind in KINDS.values()))
+#: What prices a kernel that names only its family. The later families need more than its shapes.
+DEFAULT_KINDS = {family: next(kind for kind in KINDS.values() if kind.family == family) for family in FAMILIES[:12]}
+#: ATB's kernels have their dtype, mask and format in their names.
+_ATB = re.compile(r"^(pagedattention|unpadflashattention|reshapeandcache|ringmlaprefill|mla)\w*kernel$")
 _PREFIX = re.compile(r"^(aclnn|inplace|stateless|foreach)")
 _SUFFIX = re.compile(r"(v\d+|d|nd|ext\d?|aicore|aicpu|inplace|list|scalar|tensor)$")
 _GRADIENT = re.compile(r"(grad|backward)$")
@@ -42,7 +46,7 @@ _GRADIENT = re.compile(r"(grad|backward)$")
 @lru_cache(maxsize=4096)
 def identify(kernel_type: str) -> tuple[Kind, str] | None:
     """The kind and the plain name: `SoftmaxV2` is `Softmax`, and `ReduceSumD` is `ReduceSum`."""
-    key = _key(kernel_type[:100])
+    key = _ATB.sub(r"\1", _key(kernel_type[:100]))
     while key not in _KERNELS:
         shorter = _PREFIX.sub("", key)
         if shorter == key:

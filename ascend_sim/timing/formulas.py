@@ -32,6 +32,7 @@ class Coefficients(NamedTuple):
     l2_efficiency: Number = 1
     hbm_efficiency: Number = 0.8
     l2_reach: Number = 1  #: the working set, in L2 sizes, at which half of it spills
+    spill_order: Number = 2  #: how suddenly it does so
     cold_odds: Number = 1  #: that an input small enough for L2 is not there
     traffic: Number = 1  #: bytes moved for each byte of the tensors
     overlap: Number = 2  #: memory and compute time combine as a norm of order 1 + this
@@ -87,6 +88,18 @@ class CubeLoad(NamedTuple):
     result_size: Number
 
 
+class AttentionLoad(NamedTuple):
+    read: Number
+    written: Number
+    blocks: Number  #: of query rows that share a key head; a core takes one at a time
+    splits: Number  #: the pieces that a block's keys can be cut into, when there are idle cores
+    results: Number  #: instructions that scale and store the rows
+    macs: Number  #: with the rows padded to the cube's side
+    operand_size: Number
+    instructions: Number  #: of the softmax
+    loaded: Number  #: bytes of keys and values, counted again for each block
+
+
 class SerialLoad(NamedTuple):
     read: Number
     written: Number
@@ -104,24 +117,26 @@ class Times(NamedTuple):
     cores: Number
 
 
-Load: TypeAlias = VectorLoad | CubeLoad | SerialLoad
+Load: TypeAlias = VectorLoad | CubeLoad | AttentionLoad | SerialLoad
 Formula: TypeAlias = Callable[[Any, Coefficients, Peaks, Arithmetic], Times]
 
 FLOAT16_MACS = 4096
+CUBE_SIDE = 16
+SCORE_TILE = 128  #: the rows and columns of the scores that attention computes or skips together
 BLOCK_BYTES = 32  #: what the vector unit and the copy engines align to
 VECTOR_BYTES = 256  #: what one vector instruction covers in a cycle
 _TILES = ((256, 128), (128, 128), (128, 64), (64, 64), (64, 32), (32, 32), (16, 16))
 
 
-def _spill(nbytes: Number, k: Coefficients, peaks: Peaks) -> Number:
-    size = (nbytes / (k.l2_reach * peaks.l2_bytes)) ** 2
+def _spill(nbytes: Number, k: Coefficients, peaks: Peaks, xp: Arithmetic) -> Number:
+    size = (nbytes / (k.l2_reach * peaks.l2_bytes)) ** xp.smaller(k.spill_order, 12)
     return size / (1 + size)
 
 
 def _memory_time(read: Number, written: Number, k: Coefficients, peaks: Peaks, xp: Arithmetic) -> Number:
     """Writes stay in L2 until it spills. Reads may miss before that."""
     nbytes = read + written
-    spill = _spill(nbytes, k, peaks)
+    spill = _spill(nbytes, k, peaks, xp)
     missed = nbytes * spill + read * (1 - spill) * k.cold_odds / (1 + k.cold_odds)
     fitted = xp.larger(missed / (k.hbm_efficiency * peaks.hbm_rate), nbytes / (k.l2_efficiency * peaks.l2_rate))
     return xp.larger(k.traffic * fitted, (nbytes - peaks.l2_bytes) / peaks.hbm_rate)
@@ -153,13 +168,16 @@ def vector_times(d: VectorLoad, k: Coefficients, peaks: Peaks, xp: Arithmetic) -
     return Times(k.scale * total, start, memory, transfer, compute, cores)
 
 
+def macs_per_cycle(operand_size: Number, peaks: Peaks) -> Number:
+    wide = operand_size > 2
+    return wide * peaks.float32_macs + (1 - wide) * FLOAT16_MACS * 2 / operand_size
+
+
 def cube_times(d: CubeLoad, k: Coefficients, peaks: Peaks, xp: Arithmetic) -> Times:
     """The result is cut into tiles, which the cores take in waves. The quickest tile size wins."""
     larger, smaller, ceil = xp.larger, xp.smaller, xp.ceil
     long_side, short_side, depth = 16 * ceil(d.long_side / 16), 16 * ceil(d.short_side / 16), 16 * ceil(d.depth / 16)
-    wide = d.operand_size > 2
-    macs = wide * peaks.float32_macs + (1 - wide) * FLOAT16_MACS * 2 / d.operand_size
-    per_result = depth * (1 + k.cube_stall) / macs
+    per_result = depth * (1 + k.cube_stall) / macs_per_cycle(d.operand_size, peaks)
     per_edge = depth * d.operand_size / k.core_rate
     per_store = d.result_size / k.store_rate
     cycles = math.inf
@@ -171,10 +189,27 @@ def cube_times(d: CubeLoad, k: Coefficients, peaks: Peaks, xp: Arithmetic) -> Ti
     cores = smaller(d.batch * long_side * short_side / 256, peaks.cube_cores)
     start = k.start_ns + k.core_ns * (cores - 1)
     loads = d.batch * long_side * short_side * depth * d.operand_size * sum(1 / side for side in _TILES[0])
-    reloads = loads * k.reload * _spill(d.read, k, peaks)
+    reloads = loads * k.reload * _spill(d.read, k, peaks, xp)
     memory = _memory_time(d.read, d.written, k, peaks, xp) + reloads / peaks.hbm_rate
     compute = cycles / peaks.ghz
     return Times(k.scale * (start + _overlapped(memory, compute, k, xp)), start, memory, 0, compute, cores)
+
+
+def attention_times(d: AttentionLoad, k: Coefficients, peaks: Peaks, xp: Arithmetic) -> Times:
+    """The cores take the blocks in waves. Within a block, loads, the cube and the softmax form a pipeline."""
+    larger, smaller = xp.larger, xp.smaller
+    cores = smaller(d.blocks * d.splits, peaks.cube_cores)
+    waves = xp.ceil(d.blocks / peaks.cube_cores)
+    share = larger(1 / cores, (waves > 1) * waves / d.blocks)  # of the work, on the busiest core
+    lanes = peaks.vector_cores / peaks.cube_cores
+    cube = d.macs * (1 + k.cube_stall) / macs_per_cycle(d.operand_size, peaks)
+    pipeline = _overlapped(larger(cube, d.loaded / k.core_rate), d.instructions * k.instruction_cycles / lanes, k, xp)
+    compute = share * (pipeline + d.results * k.row_cycles / lanes) / peaks.ghz
+    between_blocks = waves * k.tile_cycles / peaks.ghz
+    start = k.start_ns + k.core_ns * (cores - 1)
+    memory = _memory_time(d.read, d.written, k, peaks, xp)
+    total = start + _overlapped(memory, compute + between_blocks, k, xp)
+    return Times(k.scale * total, start, memory, 0, compute + between_blocks, cores)
 
 
 def serial_times(d: SerialLoad, k: Coefficients, peaks: Peaks, xp: Arithmetic) -> Times:
@@ -183,4 +218,9 @@ def serial_times(d: SerialLoad, k: Coefficients, peaks: Peaks, xp: Arithmetic) -
     return Times(k.scale * (k.start_ns + xp.larger(memory, compute)), k.start_ns, memory, 0, compute, 1)
 
 
-FORMULAS: dict[type, Formula] = {VectorLoad: vector_times, CubeLoad: cube_times, SerialLoad: serial_times}
+FORMULAS: dict[type, Formula] = {
+    VectorLoad: vector_times,
+    CubeLoad: cube_times,
+    AttentionLoad: attention_times,
+    SerialLoad: serial_times,
+}

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from ascend_sim.core.errors import require_choice
 from ascend_sim.core.soc import Engine, Soc
 from ascend_sim.timing.calibration import load_calibration, shipped_calibration
-from ascend_sim.timing.formulas import FORMULAS, SCALAR, Coefficients, CubeLoad, Peaks, SerialLoad, Times
+from ascend_sim.timing.formulas import FORMULAS, SCALAR, AttentionLoad, Coefficients, CubeLoad, Peaks, SerialLoad, Times
 from ascend_sim.timing.host import HostCosts
-from ascend_sim.timing.pricing import AI_CPU, DSA, INTEGER_SORT, Case, classify, vector_case
+from ascend_sim.timing.pricing import AI_CPU, DSA, INTEGER_SORT, MATMUL, Case, classify, vector_case
 from ascend_sim.timing.work import Work
 
 #: In GB/s: the middle of what a guide to the vendor's bandwidth tool reports over PCIe.
@@ -49,6 +49,8 @@ class CostModel:
         self._resolved: dict[tuple[str, str], tuple[Coefficients, str]] = {}
 
     def estimate(self, work: Work) -> Estimate:
+        if work.groups and work.kind == MATMUL and self._calibration.version == 1:
+            work = replace(work, groups=0)  # its factors were fitted to one product that reads every weight
         case = classify(work, self.soc)
         estimate = self._price(case, work)
         if isinstance(case.load, CubeLoad) and work.vector_operations:
@@ -66,7 +68,7 @@ class CostModel:
             trust=trust,
             cores=cube if work.engine is Engine.MIX_AIC else cores,
             memory_share=min(1.0, coefficients.scale * times.memory / times.total),
-            bytes_moved=round(work.read + work.written),
+            bytes_moved=round(case.load.read + case.load.written),
             flops=case.flops,
             cube_cores=cube,
             vector_cores=vector,
@@ -78,15 +80,15 @@ class CostModel:
             return 0, 0
         if not self.soc.arch.has("split_cores"):
             return cores, 0
-        on_cube = isinstance(case.load, CubeLoad)
+        on_cube = isinstance(case.load, CubeLoad | AttentionLoad)
         group = self.soc.vector_cores / self.soc.cube_cores
         groups = cores if on_cube else math.ceil(cores / group)
-        if engine in (Engine.MIX_AIC, Engine.MIX_AIV):
+        if engine in (Engine.MIX_AIC, Engine.MIX_AIV) or (engine is None and isinstance(case.load, AttentionLoad)):
             return groups, math.ceil(groups * group)
         return (groups, 0) if engine is Engine.AI_CORE or (engine is None and on_cube) else (0, cores)
 
     def _fused(self, cube: Estimate, vector: Estimate, work: Work) -> Estimate:
-        """Both units work at once, and the slower one sets the time. No such kernel has been measured."""
+        """Both units work at once, and the slower one sets the time. Of such kernels only attention is measured."""
         cube_cores, vector_cores = max(cube.cube_cores, vector.cube_cores), max(cube.vector_cores, vector.vector_cores)
         return replace(
             max(cube, vector, key=lambda each: each.duration_ns),
@@ -125,4 +127,4 @@ def _bound(case: Case, times: Times) -> str:
         return "start-up"
     if memory >= times.compute or case.family == "copy":  # a copy's cycles go into starting transfers
         return "memory"
-    return "cube" if isinstance(case.load, CubeLoad) else "DSA" if case.kind == DSA else "vector"
+    return "cube" if isinstance(case.load, CubeLoad | AttentionLoad) else "DSA" if case.kind == DSA else "vector"

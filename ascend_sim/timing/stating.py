@@ -15,6 +15,7 @@ from ascend_sim.timing.work import Work
 
 Axes: TypeAlias = int | Iterable[int]
 _PLAIN = DEFAULT_KINDS["elementwise"]
+_ON_CUBE = ("matmul", "convolution", "transposed-convolution", "filter-gradient", "cube-pool")
 
 
 class Operands(NamedTuple):
@@ -53,6 +54,7 @@ class _Along:
 @dataclass(frozen=True)
 class _AsProduct:
     sizes: Callable[..., tuple[int, int, int, int]]
+    kind: str
 
 
 WorkRule: TypeAlias = str | _Along | _AsProduct | Callable[..., Work]
@@ -67,9 +69,10 @@ def along(kind: str, axes: str | int | Callable[..., Axes], *, onwards: bool = F
     return _Along(KINDS[kind], axes, onwards)
 
 
-def as_product(sizes: Callable[..., tuple[int, int, int, int]]) -> WorkRule:
+def as_product(sizes: Callable[..., tuple[int, int, int, int]], kind: str = "matmul") -> WorkRule:
     """Work on the cube, such as a convolution's. `sizes(*outputs, *inputs)` gives batch, M, N and K."""
-    return _AsProduct(sizes)
+    require_choice("a kind of work on the cube", kind, _ON_CUBE)
+    return _AsProduct(sizes, kind)
 
 
 def require_rule(rule: WorkRule | None) -> None:
@@ -77,6 +80,10 @@ def require_rule(rule: WorkRule | None) -> None:
         require_choice("a kind of work", rule, tuple(KINDS))
         if KINDS[rule].pattern in _ALONG.keys() - _BY_SHAPES.keys():
             raise ValueError(f'work of the kind {rule!r} needs its axes, as in along({rule!r}, "axis")')
+        if KINDS[rule].pattern not in {"matmul", "layout", *_BY_SHAPES, *_BY_STRIDES}:
+            raise ValueError(
+                f"work of the kind {rule!r} needs its sizes, from as_product or a function that gives a Work"
+            )
     elif not (rule is None or callable(rule) or isinstance(rule, _Along | _AsProduct)):
         raise TypeError(f"work is a kind, along(...), as_product(...) or a function that gives a Work, not {rule!r}")
 
@@ -126,7 +133,7 @@ def _stated(rule: WorkRule, type: str, engine: Engine, operands: Operands) -> Wo
         return replace(work, engine=engine, type=type)
     sizes = (_matrix_sizes if isinstance(rule, str) else rule.sizes)(*arguments, **operands.attributes)
     return Work(
-        "matmul",
+        rule if isinstance(rule, str) else rule.kind,
         nbytes(operands.listed_inputs),
         nbytes(operands.listed_outputs),
         operands.given[0].dtype,

@@ -26,6 +26,8 @@ class Work:
     #: Batch, M, N and K. With fewer `cube_operations` than these give, tiles are skipped, as under a causal mask.
     product: tuple[int, int, int, int] | None = None
     result_dtype: DType | None = None  #: of a product, if it is not `dtype`
+    #: Right-hand matrices that the rows are divided among: the experts, or attention's key heads in all sequences.
+    groups: float = 0
 
     elements: float = 0  #: that the vector cores divide among them; 0 for as many as the bytes hold
     runs: float = 0  #: stretches that one instruction or transfer can cover; 0 if nothing breaks them

@@ -15,6 +15,7 @@ from ascend_sim.core.dtypes import UNDEFINED, Array, as_dtype
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.core.soc import SOCS, Engine, Soc, find_soc
 from ascend_sim.timing.guessing import ProfiledKernel, ProfiledTensor
+from ascend_sim.trace.attributes import described
 from ascend_sim.trace.layout import TENSOR_FIELDS
 from ascend_sim.trace.read.names import kernel_engine
 from ascend_sim.trace.read.table import Column, has_columns, read_table
@@ -29,6 +30,8 @@ _TABLE_COLUMNS = {
     "duration_ns": Column("duration", ["duration_us"], required=True),
     "soc": Column("text", ["soc"]),
     "engine": Column("text", ["core_type"]),
+    "attributes": Column("text", ["attributes"]),
+    "source": Column("text", ["source"]),
     **{name: Column("text", [name, title]) for name, title in TENSOR_FIELDS.items()},
 }
 
@@ -78,7 +81,13 @@ def read_measurement_table(path: str | os.PathLike[str], soc: Soc | None) -> lis
                     f"{path}, row {unreadable[0]}: the shapes or dtypes are missing or unreadable; "
                     "write them as the profiler does, such as 32,1024;1024 and FLOAT16;FLOAT16"
                 )
-            found += readable.values()
+            notes = rows.reindex(columns=["attributes", "source"], fill_value="").itertuples()
+            for row, attributes, source in notes:
+                _, kernel, duration_ns = readable[row]
+                try:
+                    found.append((own, described(kernel, attributes, source, own), duration_ns))
+                except ValueError as error:
+                    raise ValueError(f"{path}, row {row}: {error}") from None
     if soc is not None and not found and (others := sorted(set(names) - {"", soc.name})):
         raise ValueError(f"{path} has no usable rows for {soc}, but has rows for {', '.join(others[:8])}")
     return found

@@ -213,7 +213,7 @@ def _work(*tensors: Any, settings: Attending) -> Work:
         read += min(given.mask.nbytes, sum(np.prod(span.extents) for span in spans) * given.mask.dtype.itemsize)
     sizes = Sizes(len(spans), settings.heads, settings.key_heads, 0, 0, depth, value_depth)
     moved = int(read), sum(x.nbytes for x in outputs)
-    return attention_work(sizes, spans, given.query.dtype, moved, [depth, value_depth], _STEPS)
+    return attention_work("packed-attention", sizes, spans, given.query.dtype, moved, [depth, value_depth], _STEPS)
 
 
 _QUANTISED = stand_in("the weights stay float32, where the chip rounds them to int8 tile by tile")

@@ -129,7 +129,8 @@ def _work(x: Any, products: int) -> Work:
     """The mask is on the device, so every block counts."""
     sizes, read = _sizes(x), x.query.nbytes + x.key.nbytes + x.value.nbytes
     moved = (read, x.query.nbytes) if products == 2 else (read + 2 * x.query.nbytes, read)
-    return attention_work(sizes, _spans(x), x.query.dtype, moved, [sizes.depth] * products, _STEPS)
+    kind = "attention" if products == 2 else "attention-gradient"
+    return attention_work(kind, sizes, _spans(x), x.query.dtype, moved, [sizes.depth] * products, _STEPS)
 
 
 def _check(op: Op, call: BlockSparseArguments, depths: Sequence[int]) -> None:

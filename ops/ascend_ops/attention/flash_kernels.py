@@ -11,7 +11,7 @@ from ascend_ops.attention.blockwise import Saved, Scoring, attend, attend_backwa
 from ascend_ops.attention.flash_arguments import ADDED_BEFORE, SAME_AS_INPUT, STATISTICS_WIDTH, FlashSettings
 from ascend_ops.attention.flash_tiling import check_call
 from ascend_ops.attention.layouts import Sizes, by_heads
-from ascend_ops.attention.spans import FIDELITY, Span, attention_work
+from ascend_ops.attention.spans import FIDELITY, Span, attention_work, forward_kind
 from ascend_ops.attention.sparsity import COMPRESSED, length
 from ascend_ops.random_numbers.philox import fractions, words
 from ascend_sim.authoring import (
@@ -190,7 +190,8 @@ def _work(outputs: int, products: tuple[int, int], steps: int) -> Callable[..., 
         depths = [sizes.depth] * products[0] + [sizes.value_depth] * products[1]
         extra = _EXTRA_STEPS * ((pse is not None) + (draws or drop_mask is not None))
         spans = settings.spans(sizes, masked=mask is not None)
-        return attention_work(sizes, spans, query.dtype, moved, depths, steps + extra)
+        kind = "attention-gradient" if steps == _BACKWARD_STEPS else forward_kind(settings.input_layout)
+        return attention_work(kind, sizes, spans, query.dtype, moved, depths, steps + extra)
 
     return work
 

@@ -20,7 +20,7 @@ from ascend_ops.attention.inference_quantization import cache_scales, factor_of,
 from ascend_ops.attention.inference_tiling import mask_shape
 from ascend_ops.attention.layouts import Sizes, by_heads
 from ascend_ops.attention.paging import from_pages, pages_of
-from ascend_ops.attention.spans import FIDELITY, Span, attention_work
+from ascend_ops.attention.spans import FIDELITY, Span, attention_work, forward_kind
 from ascend_ops.attention.sparsity import COMPRESSED, TILE, Window, length
 from ascend_sim.authoring import (
     F16,
@@ -208,7 +208,8 @@ def _work(out: Operand, lse: Operand, *inputs: Any, settings: InferenceSettings,
     if x.atten_mask is not None:
         read += min(x.atten_mask.nbytes, sum(span.window.scores(*span.extents) for span in spans))
     depths = [sizes.depth + rope, sizes.value_depth]
-    return attention_work(sizes, spans, x.query.dtype, (read, out.nbytes + lse.nbytes), depths, _STEPS)
+    moved = read, out.nbytes + lse.nbytes
+    return attention_work(forward_kind(settings.layout), sizes, spans, x.query.dtype, moved, depths, _STEPS)
 
 
 def _hardware(out: Operand, lse: Operand, *inputs: Any, settings: InferenceSettings, regbase: bool) -> list[PublicCall]:

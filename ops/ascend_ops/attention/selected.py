@@ -107,13 +107,13 @@ def _work(x: Any) -> Work:
     fetched = tokens * keys * (PACKED_DEPTH if x.key.dtype == I8 else 2 * (LATENT_DEPTH + ROPE_DEPTH))
     scores = tokens * heads * keys
     return Work(
-        "softmax",
+        "attention",
         x.query.nbytes + x.sparse_indices.nbytes + fetched,
         x.attention.nbytes,
         x.query.dtype,
         cube_operations=2 * scores * (2 * LATENT_DEPTH + ROPE_DEPTH),
-        product=(2 * tokens, heads, keys, LATENT_DEPTH + ROPE_DEPTH),
-        result_dtype=F32,
+        product=(tokens * heads, 1, keys, 2 * LATENT_DEPTH + ROPE_DEPTH),
+        groups=tokens,
         vector_operations=scores * _STEPS,
         elements=scores,
     )

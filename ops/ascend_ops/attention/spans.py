@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ascend_ops.attention.layouts import Sizes
 from ascend_ops.attention.sparsity import Window, length
-from ascend_sim.authoring import F32, DType, Work, within_ulp
+from ascend_sim.authoring import DType, Work, within_ulp
 
 FIDELITY = within_ulp(
     4,
@@ -54,24 +54,36 @@ def count_scores(sizes: Sizes, spans: Sequence[Span]) -> int:
 
 
 def attention_work(
-    sizes: Sizes, spans: Sequence[Span], dtype: DType, moved: tuple[int, int], depths: Sequence[int], steps: float
+    kind: str,
+    sizes: Sizes,
+    spans: Sequence[Span],
+    dtype: DType,
+    moved: tuple[int, int],
+    depths: Sequence[int],
+    steps: float,
 ) -> Work:
     """Each score takes part in a product over each of `depths`, and in `steps` vector operations.
 
     `moved` is the bytes read and written. Only the tiles that are computed count.
     """
+    spans = [span for span in spans if not span.is_empty]
     scores = sizes.heads * sum(length(span.batch) * span.window.scores(*span.extents) for span in spans)
     if not scores * sizes.key_heads * sizes.depth:
         return Work("fill", 0, moved[1], dtype)
     rows, columns = map(max, zip(*(span.extents for span in spans), strict=True))
-    products = len(depths) * sizes.key_heads * sum(length(span.batch) for span in spans)
+    sequences = sum(length(span.batch) for span in spans)
     return Work(
-        "softmax",
+        kind,
         *moved,
         dtype,
-        cube_operations=2 * scores * sum(depths),
-        product=(products, max(sizes.heads // sizes.key_heads, 1) * rows, columns, sizes.depth),
-        result_dtype=F32,
         vector_operations=scores * steps,
+        cube_operations=2 * scores * sum(depths),
+        product=(sequences * sizes.heads, rows, columns, sum(depths)),
+        groups=sequences * sizes.key_heads,
         elements=scores,
+        rows=sizes.heads * sum(length(span.batch) * length(span.rows) for span in spans),
     )
+
+
+def forward_kind(layout: str) -> str:
+    return "packed-attention" if "T" in layout else "attention"

@@ -49,7 +49,7 @@ def _kernel(count: int) -> Kernel:
     return Kernel(
         "ScatterList",
         compute=_scatter,
-        work=lambda *tensors, **_: moving_rows(tensors[-2], tensors[-2].nbytes),
+        work=lambda *tensors, **_: moving_rows(tensors[-2], tensors[-2].nbytes, kind="cache-write"),
         fidelity=EXACT,
         hardware=lambda *tensors, axis: [("aclnnScatterList", list(tensors[:-3]), *tensors[-3:], "update", axis)],
         copies=[1],

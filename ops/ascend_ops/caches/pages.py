@@ -79,4 +79,4 @@ def moving_tokens(*tensors: TensorSpec | None, tiled: bool) -> Work:
     moved, elements = sum(x.nbytes for x in given), sum(x.size for x in given)
     runs = moved // BLOCK_BYTES if tiled else sum(x.shape[0] for x in given)
     dtype = next(x.dtype for x in tensors if x is not None)
-    return Work("scatter", moved, moved, dtype, elements=elements, runs=runs, run_length=elements / max(runs, 1))
+    return Work("cache-write", moved, moved, dtype, elements=elements, runs=runs, run_length=elements / max(runs, 1))

@@ -117,7 +117,7 @@ _KERNEL = SingleKernel(
     _SIGNATURE,
     "DequantRopeQuantKvcache",
     _compute,
-    lambda call: moving_rows(call.x, call.x.size * call.cos.dtype.itemsize, operations=_OPERATIONS),
+    lambda call: moving_rows(call.x, call.x.size * call.cos.dtype.itemsize, operations=_OPERATIONS, kind="gather"),
     engine=Engine.AI_VECTOR_CORE,
     fidelity=within_ulp(2, "a chosen tolerance: the chip rotates float16 in float16", of_magnitudes=True),
 )

@@ -114,7 +114,7 @@ def _filter_calls(weight: Operand, x: Operand, y: Operand, **how: Any) -> list[P
 
 
 def _kind(
-    compute: Callable[..., None], sizes: Callable[..., Sizes], hardware: Callable[..., list[PublicCall]], *order: int
+    compute: Callable[..., None], work: Any, hardware: Callable[..., list[PublicCall]], *order: int
 ) -> Callable[..., Kernel]:
     """`order` has the positions of x, y and the filter among a kernel's output and inputs."""
 
@@ -129,7 +129,7 @@ def _kind(
             type,
             engine=lambda *_, **__: Engine.AI_CORE,
             compute=compute,
-            work=as_product(sizes),
+            work=work,
             fidelity=CUBE_FIDELITY,
             hardware=hardware,
             tiling=check,
@@ -139,10 +139,11 @@ def _kind(
     return kernel
 
 
-_forward = _kind(arithmetic.convolve, _forward_sizes, _forward_calls, 1, 0, 2)
-_transposed = _kind(arithmetic.spread, _input_sizes, _transposed_calls, 0, 1, 2)
-_input_gradient = _kind(arithmetic.spread, _input_sizes, _input_calls, 0, 1, 2)
-_filter_gradient = _kind(arithmetic.correlate, _filter_sizes, _filter_calls, 1, 2, 0)
+_SPREADING = as_product(_input_sizes, "transposed-convolution")
+_forward = _kind(arithmetic.convolve, as_product(_forward_sizes, "convolution"), _forward_calls, 1, 0, 2)
+_transposed = _kind(arithmetic.spread, _SPREADING, _transposed_calls, 0, 1, 2)
+_input_gradient = _kind(arithmetic.spread, _SPREADING, _input_calls, 0, 1, 2)
+_filter_gradient = _kind(arithmetic.correlate, as_product(_filter_sizes, "filter-gradient"), _filter_calls, 1, 2, 0)
 
 CONV_2D, CONV_2D_V2, CONV_3D = _forward("Conv2D"), _forward("Conv2DV2"), _forward("Conv3D")
 CONV_3D_V2 = _forward("Conv3DV2", tiling.check_forward_3d)

@@ -1,5 +1,6 @@
 """Choosing each token's experts from its scores. Of equal scores, the first expert wins."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ _FOLDER = "ops-transformer/moe"
 _MOST_EXPERTS, _MOST_CHOSEN, _SORTED_AT_ONCE = 2048, 1024, 32
 _SOFTMAX, _SIGMOID = range(2)
 _BY_BEST, _BY_BEST_TWO = range(2)
-_OPERATIONS = 16
+_OPERATIONS = 8
 _SCORED = within_ulp(8, "a chosen tolerance: the chip's exp is not followed, so a near tie may fall the other way")
 
 
@@ -76,13 +77,12 @@ def _top_k_softmax(chip: Chip, y: Array, experts: Array, rows: Array, x: Array, 
 def _work(y: TensorSpec, experts: TensorSpec, third: TensorSpec | None, x: TensorSpec, _: object) -> Work:
     tokens = x.size // x.shape[-1]
     return Work(
-        "softmax",
+        "gating",
         x.nbytes,
         total_bytes(y, experts, third),
         x.dtype,
-        vector_operations=_OPERATIONS * x.size,
+        vector_operations=_OPERATIONS * x.size * math.log2(2 + y.shape[-1]),
         elements=x.size,
-        runs=tokens,
         run_length=x.shape[-1],
         rows=tokens,
         tasks=tokens,

@@ -45,15 +45,15 @@ def holding(x: Operand, weight: Operand) -> dict[str, Any]:
 
 
 def grouped_work(x: TensorSpec, weight: TensorSpec, columns: int, written: int) -> Work:
-    """The sizes of the groups are values, so we take them to be equal. With few rows, few weights are read."""
+    """The sizes of the groups are values, so the cost model assumes them."""
     (rows, depth), experts = values_shape(x), weight.shape[0]
-    used = max(min(experts, rows), 1)
     return Work(
         "matmul",
-        x.nbytes + weight.nbytes * used / max(experts, 1),
+        x.nbytes + weight.nbytes,
         written,
         weight.dtype if weight.dtype.itemsize == 1 else I8,
         cube_operations=2 * rows * depth * columns,
-        product=(used, -(-rows // used), columns, depth),
-        result_dtype=F32,
+        product=(1, rows, columns, depth),
+        groups=experts,
+        result_dtype=I8 if written < 2 * rows * columns else F32,
     )

@@ -87,7 +87,7 @@ _ENDS = whole_kernel(
 _BY_EXPERT = whole_kernel(
     "MoeReRouting",
     _by_expert,
-    lambda out, scales, index, *_: moving_rows(out, total_bytes(out, scales, index)),
+    lambda out, scales, index, *_: moving_rows(out, total_bytes(out, scales, index), kind="regrouping"),
     engine=on_cores(dtype_table(a2_kernels=[F16, BF16, I8], regbase=[*FLOAT8, U8]), otherwise=None),
     fidelity=EXACT,
     copies=[0, 2],

@@ -101,11 +101,11 @@ def total_bytes(*tensors: TensorSpec | None) -> int:
     return sum(x.nbytes for x in tensors if x is not None)
 
 
-def moving_rows(rows: TensorSpec, written: int, *, operations: int = 0) -> Work:
+def moving_rows(rows: TensorSpec, written: int, *, operations: int = 0, kind: str = "routing") -> Work:
     """Each row of `rows` is moved once, with so many operations on each element."""
     length = max(rows.shape[-1], 1)
     return Work(
-        "gather",
+        kind,
         read=rows.nbytes,
         written=written,
         dtype=rows.dtype,

@@ -102,7 +102,7 @@ def _moving_rows(*tensors: Any) -> Work:
     moved, out = max(given, key=lambda x: x.nbytes), given[0]
     read = max(sum(x.nbytes for x in given[1:]), moved.nbytes)
     return Work(
-        "gather",
+        "routing",
         read=read,
         written=out.nbytes,
         dtype=out.dtype,

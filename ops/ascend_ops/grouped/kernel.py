@@ -127,7 +127,7 @@ def _compute(chip: Chip, *arrays: Array, form: Grouping) -> None:
 
 
 def _work(*tensors: TensorSpec, form: Grouping) -> Work:
-    """The sizes of the groups are values, so we take them to be equal. With few rows, few weights are read."""
+    """The sizes of the groups are values, so the cost model assumes them."""
     ys, xs, weights, *_extras, listed = form.lists(tensors)
     x_is_transposed, _ = form.transposed
     groups = max(len(weights), listed[0].shape[0] if listed else 1)
@@ -135,16 +135,22 @@ def _work(*tensors: TensorSpec, form: Grouping) -> Work:
     n, k = max(ys[0].shape[-1], 1), xs[0].shape[-1 - x_is_transposed] * packing
     rows = sum(y.size for y in ys) // n
     if form.group_type == SPLIT_K:
-        used, sizes, macs = groups, (groups, rows // groups, n, -(-k // groups)), xs[0].size * n
+        sizes, macs, groups = (groups, rows // groups, n, -(-k // groups)), xs[0].size * n, 0
     else:
-        used = max(min(groups, rows), 1)
         columns = [ys[at % len(ys)].shape[-1] for at in range(len(xs))]
-        sizes, macs = (used, -(-rows // used), n, k), sum(x.size * size for x, size in zip(xs, columns, strict=True))
-    read = sum(x.nbytes for x in xs) + sum(x.nbytes for x in weights) * used / groups
+        sizes, macs = (1, rows, n, k), sum(x.size * size for x, size in zip(xs, columns, strict=True))
+    read = sum(x.nbytes for x in (*xs, *weights, *listed))
     written = sum(y.nbytes for y in ys)
     dtype = xs[0].dtype if xs[0].dtype == form.held[0] else I8
     return Work(
-        "matmul", read, written, dtype, cube_operations=2 * macs * packing, product=sizes, result_dtype=ys[0].dtype
+        "matmul",
+        read,
+        written,
+        dtype,
+        cube_operations=2 * macs * packing,
+        product=sizes,
+        result_dtype=ys[0].dtype,
+        groups=groups,
     )
 
 

@@ -82,7 +82,7 @@ AVG_POOL_3D = Kernel(
     "AvgPool3D",
     infer=lambda x, how: TensorSpec(how.window.pooled(x.shape, truncates=True), x.dtype),
     compute=_average,
-    work=lambda out, x, how: window_work("arithmetic", out.size * math.prod(how.window.size), [out], x),
+    work=lambda out, x, how: window_work("average-pool", out.size * math.prod(how.window.size), [out], x),
     fidelity=_SUMMED,
     hardware=_public_average,
 )
@@ -95,7 +95,7 @@ AVG_POOL_V2 = replace(
 AVG_POOL_3D_GRAD = Kernel(
     "AvgPool3DGrad",
     compute=_spread,
-    work=lambda out, grad, how: window_work("arithmetic", grad.size * math.prod(how.window.size), [out], grad),
+    work=lambda out, grad, how: window_work("average-pool", grad.size * math.prod(how.window.size), [out], grad),
     fidelity=_SUMMED,
     hardware=_public_spread,
     tiling=_check_gradient_shape,
@@ -128,7 +128,7 @@ def _on_cube(type: str, **fields: Any) -> Kernel:
 POOLING = _on_cube(
     "Pooling",
     compute=_weighted_sums,
-    work=as_product(lambda out, *_, how: _as_convolution(out, how.window)),
+    work=as_product(lambda out, *_, how: _as_convolution(out, how.window), "cube-pool"),
     hardware=_public_average,
 )
 
@@ -142,7 +142,7 @@ def _convolution_tiling(checks: Checks, out: Operand, grad: Operand, *_: object,
 CONV_2D_BACKPROP_INPUT = _on_cube(
     "Conv2DBackpropInput",
     compute=_weighted_spread,
-    work=as_product(lambda out, *_, how: _as_convolution(out, how.window)),
+    work=as_product(lambda out, *_, how: _as_convolution(out, how.window), "cube-pool"),
     hardware=_public_spread,
     tiling=_convolution_tiling,
     ignores=[2, 3],
@@ -171,7 +171,9 @@ AVG_POOL_UPDATE = Kernel(
     compute=lambda chip, out, sums, x, window: chip.store(
         out, widen(sums) / window.areas(x.shape, out.shape, with_padding=False)
     ),
-    work=lambda out, sums, x, window: window_work("division", out.size, [out], sums),
+    work=lambda out, sums, x, window: Work(
+        "division", sums.nbytes, out.nbytes, sums.dtype, vector_operations=2 * out.size
+    ),
     fidelity=within_ulp(1, "a chosen tolerance: the vector divide may not round correctly"),
     hardware=_public_update,
     formats=TILED,
@@ -222,7 +224,7 @@ def _adaptive(
         checks.require(exists[checks.arch], f"the checks pass, but {type} is not defined for this SoC")
 
     def work(out: TensorSpec, x: TensorSpec) -> Work:
-        return window_work("arithmetic", max(x.size, out.size), [out], x)
+        return window_work("average-pool", max(x.size, out.size), [out], x)
 
     return Kernel(type, compute=compute, work=work, tiling=tiling, fidelity=_SUMMED, hardware=hardware)
 

@@ -63,7 +63,7 @@ def _results(x: TensorSpec, *, plane: Shape, dtype: DType, **_: Any) -> list[Ten
 
 def _finding_work(out: TensorSpec, indices: TensorSpec, x: TensorSpec, **how: Any) -> Work:
     terms = out.size * math.prod(how["window"].size) if "window" in how else max(x.size, out.size)
-    return window_work("selection", terms, [out, indices], x)
+    return window_work("max-pool", terms, [out, indices], x)
 
 
 def _sliding(entry_point: str) -> Callable[..., list[PublicCall]]:
@@ -124,7 +124,11 @@ MAX_POOL_3D_GRAD = Kernel(
     infer=lambda grad, x, *_, **__: TensorSpec(x.shape, x.dtype),
     compute=_send_back,
     work=lambda out, grad, x, indices, window=None: window_work(
-        "selection", out.size + grad.size * math.prod(window.size if window else ()), [out], grad, indices
+        "max-pool-gradient",
+        grad.size * math.prod(window.size) if window else max(out.size, grad.size),
+        [out],
+        grad,
+        indices,
     ),
     fidelity=_SUMMED,
     hardware=_sending_back("aclnnMaxPool3dWithArgmaxBackward"),

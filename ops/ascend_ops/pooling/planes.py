@@ -55,9 +55,14 @@ def labelled(x: Operand) -> Operand:
 
 
 def window_work(kind: str, terms: float, outputs: list[TensorSpec], *inputs: TensorSpec) -> Work:
-    """One operation for each element of each window."""
+    """One operation for each element of each window. An instruction covers a row of the pooled tensor."""
+    pooled = min(inputs[0], outputs[0], key=lambda x: x.size)
+    run = max(math.prod(pooled.storage_shape[-2:] if pooled.is_packed else pooled.shape[-1:]), 1)
     read, written = sum(x.nbytes for x in inputs), sum(x.nbytes for x in outputs)
-    return Work(kind, max(read, 0), max(written, 0), inputs[0].dtype, vector_operations=max(terms, 0))
+    terms = max(terms, 0)
+    return Work(
+        kind, max(read, 0), max(written, 0), inputs[0].dtype, vector_operations=terms, runs=terms / run, run_length=run
+    )
 
 
 def check_planes(op: Op, rank: int, *tensors: Operand) -> None:

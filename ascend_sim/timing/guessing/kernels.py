@@ -1,58 +1,38 @@
-"""The work of a kernel that does not state it, guessed from its type and shapes.
+"""Chooses the guess for a kernel's type, and makes those for vector kernels and matrix products.
 
 A profile records no attributes, so axes, permutations and transpositions are inferred from the output's shape.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import zip_longest
 
 from ascend_sim.core.descriptors import Shape
-from ascend_sim.core.dtypes import F16, DType, byte_count
+from ascend_sim.core.dtypes import F16
 from ascend_sim.core.errors import require_choice
-from ascend_sim.core.soc import Engine
 from ascend_sim.timing import walks
-from ascend_sim.timing.catalogue import DEFAULT_KINDS, FAMILIES, identify
+from ascend_sim.timing.catalogue import DEFAULT_KINDS, identify
+from ascend_sim.timing.guessing import attention, windows
+from ascend_sim.timing.guessing.rows import ProfiledKernel, ProfiledTensor
 from ascend_sim.timing.walks import Pattern, Stored, Tensors, Walk, largest, nbytes, shared_tail
 from ascend_sim.timing.work import Work
 
 
-@dataclass(frozen=True, slots=True)
-class ProfiledTensor:
-    shape: Shape  #: as stored; empty for a scalar, and where the profile leaves it out
-    dtype: DType
-    format: str = "ND"  #: empty where the profile does not say
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return byte_count(self.size, self.dtype)
-
-
-@dataclass(frozen=True, slots=True)
-class ProfiledKernel:
-    """What a row of a profile says about a kernel."""
-
-    type: str
-    inputs: tuple[Stored, ...]
-    outputs: tuple[Stored, ...]
-    engine: Engine | None = None
-
-
 def guess_work(kernel: ProfiledKernel, family: str | None = None) -> Work | None:
-    """None for an unknown type, unless a family stands in for it."""
+    """None for an unknown type, or for shapes that do not show the work, unless a family stands in."""
     if family is not None:
-        require_choice("family", family, FAMILIES)
+        require_choice("family", family, tuple(DEFAULT_KINDS))
     found = identify(kernel.type)
     kind = found[0] if found else DEFAULT_KINDS.get(family or "")
+    if kind and kind.pattern in _OWN_SHAPES:
+        if work := _OWN_SHAPES[kind.pattern](kind, kernel):
+            return work
+        kind = DEFAULT_KINDS.get(family or "")
     if kind is None:
         return None
     if kind.pattern == "matmul":
-        return _product(kernel)
+        return _grouped(kernel) if found and found[1].startswith("Grouped") else _product(kernel)
     return walks.vector_work(kind, _PATTERNS[kind.pattern], kernel.inputs, kernel.outputs, kernel.engine, kernel.type)
 
 
@@ -161,6 +141,25 @@ def _gather(inputs: Tensors, outputs: Tensors) -> Walk:
     return walks.gather(inputs, elements, max(1, min(elements // lookups, row)))
 
 
+def _routed(inputs: Tensors, outputs: Tensors) -> Walk:
+    """The largest tensor has a row for each pair of a token and an expert, and each row is moved once."""
+    rows = largest([inputs[0], *outputs[:1]])
+    moved = Walk(rows.size * inputs[0].dtype.itemsize, nbytes(outputs), rows.size, inputs[0].dtype)
+    return moved.in_runs_of(math.prod(rows.shape[-1:]))
+
+
+def _gating(inputs: Tensors, outputs: Tensors) -> Walk:
+    walk = walks.rows(inputs[:1], outputs, math.prod(inputs[0].shape[-1:]))
+    return walk._replace(passes=math.log2(2 + (math.prod(outputs[0].shape[-1:]) if outputs else 0)))
+
+
+def _tokens(inputs: Tensors, outputs: Tensors) -> Walk:
+    """The keys come first, and values of their size go with them."""
+    key = inputs[0]
+    return Walk(2 * key.nbytes, 2 * key.nbytes, 2 * key.size, key.dtype).in_runs_of(math.prod(key.shape[1:]))
+
+
+_OWN_SHAPES = {"attention": attention.guess, "convolution": windows.guess_convolution, "pool": windows.guess_pooling}
 _PATTERNS: dict[str, Pattern] = {
     "map": _map,
     "move": lambda inputs, outputs: walks.stream(inputs, outputs or [largest(inputs)]),
@@ -180,6 +179,9 @@ _PATTERNS: dict[str, Pattern] = {
     "gather": _gather,
     "scatter": walks.scatter,
     "segments": walks.segments,
+    "routed": _routed,
+    "gating": _gating,
+    "tokens": _tokens,
     "sort": lambda inputs, outputs: walks.sort(inputs[0], outputs, _squeezed(inputs[0].shape)[-1]),
 }
 
@@ -206,6 +208,19 @@ def _product(kernel: ProfiledKernel) -> Work:
         engine=kernel.engine,
         type=kernel.type,
     )
+
+
+def _grouped(kernel: ProfiledKernel) -> Work:
+    """One matrix of rows, and a stack of weights. A gate after the product halves the output's width."""
+    work = _product(kernel)
+    shapes = [_matrix_shape(x) for x in kernel.inputs[:2]]
+    if not work.product or [len(shape) for shape in shapes] != [2, 3]:
+        return work
+    (rows, depth), weights = shapes
+    if "swiglu" in kernel.type.lower():
+        sizes = 1, rows, math.prod(weights[1:]) // depth, depth
+        work = replace(work, product=sizes, cube_operations=2 * math.prod(sizes), written=nbytes(kernel.outputs))
+    return replace(work, groups=weights[0]) if work.product and work.product[0] == 1 else work
 
 
 def _sizes(left: Shape, right: Shape, result: Shape | None) -> tuple[int, int, int]:

@@ -1,0 +1,112 @@
+"""Finds the most probable factors, and drops those that the measurements do not need."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ascend_sim.core.dtypes import Array
+from ascend_sim.timing.samples import Batch, Sample
+
+_NOISE = 0.12  # in the logarithm of a duration; errors well beyond it count as outliers
+_TAILS = 3  # degrees of freedom of the errors' t-distribution
+_NUDGE = 0.02
+_NEGLIGIBLE = 0.1  # of a factor's spread
+_ROUNDS = 8
+
+
+def sparse() -> Any:
+    try:
+        import scipy.sparse.linalg
+    except ImportError:
+        raise ImportError("calibration needs scipy: pip install '.[calibrate]' in the ascend-sim checkout") from None
+    return scipy.sparse
+
+
+class Problem:
+    """`design` takes the unknowns to the flattened logarithms of the factors on `start`.
+
+    The unknowns are in units of their spreads, so their penalty is their sum of squares.
+    """
+
+    def __init__(self, samples: Sequence[Sample], batch: Batch, start: Array, design: Any) -> None:
+        self.design = design.tocsc()
+        self._batch, self._start = batch, start
+        self._target = np.log([sample.duration_ns for sample in samples])
+        self._least = np.array([0 if sample.is_upper_bound else -np.inf for sample in samples])
+
+    def _values(self, unknowns: Array) -> Array:
+        values: Array = self._start * np.exp(self.design @ unknowns).reshape(self._start.shape)
+        return values
+
+    def errors(self, unknowns: Array) -> Array:
+        errors: Array = np.maximum(np.log(self._batch.durations(self._values(unknowns))) - self._target, self._least)
+        return errors
+
+    def jacobian(self, unknowns: Array) -> Any:
+        """A kernel's duration depends on its own coefficients alone, so one nudge serves all kernels."""
+        values, owners = self._values(unknowns), self._batch.owners
+        durations = self._batch.kernel_durations(values)
+        counts = (self.errors(unknowns) > self._least) / np.bincount(owners, durations)
+        slopes = np.empty(values.shape)
+        for row, kept in enumerate(values.copy()):
+            values[row] = kept * np.exp(_NUDGE)
+            slopes[row] = (self._batch.kernel_durations(values) - durations) / _NUDGE * counts[owners]
+            values[row] = kept
+        entries = slopes.ravel(), np.tile(owners, len(values)), np.arange(slopes.size + 1)
+        return sparse().csc_array(entries, shape=(len(counts), slopes.size)) @ self.design
+
+    def cost(self, unknowns: Array, noise: float = _NOISE) -> float:
+        misfit = _TAILS * np.log1p((self.errors(unknowns) / noise) ** 2 / _TAILS).sum() * noise / _NOISE
+        return float(misfit + unknowns @ unknowns)
+
+    def step(self, unknowns: Array, noise: float = _NOISE) -> tuple[Array, Any]:
+        """One reweighted Gauss-Newton step, and the curvature that it used."""
+        errors, jacobian = self.errors(unknowns), self.jacobian(unknowns)
+        weights = 1 / (noise * _NOISE * (1 + (errors / noise) ** 2 / _TAILS))
+        curvature = jacobian.T @ sparse().diags_array(weights) @ jacobian + sparse().eye_array(len(unknowns))
+        factored = sparse().linalg.splu(curvature.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        change = -factored.solve(jacobian.T @ (weights * errors) + unknowns)
+        change /= max(1, np.abs(self.design @ change).max())
+        cost = self.cost(unknowns, noise)
+        for _ in range(8):
+            if self.cost(unknowns + change, noise) < cost:
+                return unknowns + change, curvature
+            change /= 2
+        return unknowns, curvature
+
+
+def solve(problem: Problem, least_gain: float) -> dict[int, float]:
+    """The unknowns that are kept, by their columns. Each lowers the cost by about `least_gain` or more."""
+    unknowns = np.zeros(problem.design.shape[1])
+    for step in range(14):
+        # At first every error is large, and none should count as an outlier.
+        unknowns, _ = problem.step(unknowns, max(_NOISE, 0.7**step))
+    columns, kept = np.arange(len(unknowns)), np.abs(unknowns) > _NEGLIGIBLE
+    for round in range(_ROUNDS + 1):
+        columns, unknowns, problem.design = columns[kept], unknowns[kept], problem.design[:, kept]
+        if not len(columns):
+            break
+        for _ in range(2 if round < _ROUNDS else 6):
+            unknowns, curvature = problem.step(unknowns)
+        if round < _ROUNDS:
+            unknowns, kept = _pruned(unknowns, curvature.toarray(), least_gain * min(1, 2.0 ** (round + 3 - _ROUNDS)))
+    return dict(zip(columns.tolist(), unknowns.tolist(), strict=True))
+
+
+def _pruned(unknowns: Array, curvature: Array, least_gain: float) -> tuple[Array, Array]:
+    """Drops the least useful unknown again and again, and lets the others make up for it."""
+    covariance = np.linalg.inv(curvature)
+    variances, kept = covariance.diagonal().copy(), np.ones(len(unknowns), bool)
+    explained = np.zeros_like(covariance)  # a row for each one dropped, so that the covariance need not be updated
+    for count in range(len(unknowns)):
+        gains = np.where(kept, unknowns**2 / np.maximum(variances, 1e-12), np.inf)
+        at = gains.argmin()
+        if gains[at] >= least_gain:
+            break
+        column = covariance[at] - explained[:count, at] @ explained[:count]
+        unknowns = unknowns - column * unknowns[at] / column[at]
+        explained[count] = column / np.sqrt(column[at])
+        variances -= explained[count] ** 2
+        kept[at] = False
+    return unknowns, kept
