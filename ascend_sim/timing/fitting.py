@@ -27,6 +27,9 @@ LEAST_GAIN = 3.0
 
 _NAMES = Coefficients._fields
 _MOST_SHARE = 0.9
+_PLAIN_PRODUCT = (
+    "/matmul/MatMul"  # it defines its kind, so that unmeasured products follow it and not the quantised ones
+)
 
 
 class _Unknown(NamedTuple):
@@ -85,9 +88,9 @@ def fit(samples: Sequence[Sample], defaults: Calibration | None, least_gain: flo
     """Refines `defaults` for the SoCs and kinds of the samples, or with None fits every level from scratch."""
     start, levels = (Calibration(), _FROM_SCRATCH) if defaults is None else (defaults, _REFINING)
     factors = defaultdict(dict, {scope: dict(entries) for scope, entries in start.factors.items()})
-    batch = Batch(samples)
+    batch, gain = Batch(samples), least_gain if defaults is None else 0  # one card's few factors cost nothing to keep
     unknowns, design = _design(samples, batch, levels)
-    solved = solve(Problem(samples, batch, batch.values(start), design), least_gain) if unknowns else {}
+    solved = solve(Problem(samples, batch, batch.values(start), design), gain) if unknowns else {}
     for column, value in solved.items():
         scope, name, spread = unknowns[column]
         factor = np.clip(factors[scope].get(name, 1) * np.exp(value * spread), 1 / MAX_FACTOR, MAX_FACTOR)
@@ -118,6 +121,8 @@ def _design(samples: Sequence[Sample], batch: Batch, levels: Sequence[_Level]) -
     for at, (soc, case) in enumerate(batch.kernels):
         own = list(enumerate(scopes(soc, case.kind, case.kernel)))
         for depth, scope in own:
+            if scope.endswith(_PLAIN_PRODUCT) and levels[depth].within is not None:
+                continue
             members[depth, scope].append(at)
             counts[depth, scope] += case is samples[batch.owners[at]].case
             if (within := levels[depth].within) is not None:

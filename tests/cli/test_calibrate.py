@@ -69,7 +69,7 @@ def test_nothing_is_replaced_unasked(tmp_path, profile, capsys):
         (add_rows([8]), [], "with --soc"),
         (add_rows([8]), ["--soc", "310B"], "not modelled"),
         ([("Add", "", "", "", "", 2)], ["--soc", "A2"], "record_shapes"),
-        ([("Conv2D", "8", "FLOAT", "8", "FLOAT", 2)], ["--soc", "A2"], "nothing to fit"),
+        ([("Cholesky", "8", "FLOAT", "8", "FLOAT", 2)], ["--soc", "A2"], "nothing to fit"),
     ],
 )
 def test_bad_input_writes_nothing(tmp_path, capsys, rows, options, message):
@@ -87,10 +87,10 @@ def test_without_scipy_the_extra_is_named(tmp_path, profile, capsys, monkeypatch
 
 
 def test_what_is_left_out_is_said(tmp_path, capsys):
-    rows = [*add_rows([8]), ("Conv2D", "8", "FLOAT", "8", "FLOAT", 2), ("MemSet", "", "", "", "", 2)]
+    rows = [*add_rows([8]), ("Cholesky", "8", "FLOAT", "8", "FLOAT", 2), ("MemSet", "", "", "", "", 2)]
     assert (
         calibrate(write_profile(tmp_path / "kernel_details.csv", rows), "--soc", "A2", "-o", tmp_path / "card.json")
         == 0
     )
     warnings = capsys.readouterr().err
-    assert "1 kernel without readable shapes" in warnings and "does not cover: Conv2D" in warnings
+    assert "1 kernel without readable shapes" in warnings and "does not cover: Cholesky" in warnings

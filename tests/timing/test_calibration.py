@@ -44,7 +44,7 @@ def test_another_soc_is_refused(soc):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2 is newer"),
+        ({"version": 3}, "version 3 is newer"),
         ({"version": "1"}, "positive integer"),
         ({"format": "other"}, "not a calibration"),
         ({"soc": "Ascend999"}, "unknown SoC"),

@@ -33,6 +33,11 @@ def table(shared):
     return collect(read_measurement_table(shared / "data/kernel-times.csv", None))
 
 
+@pytest.fixture(scope="module")
+def second_table(shared):
+    return collect(read_measurement_table(shared / "data/kernel-times-2.csv", None))
+
+
 @pytest.mark.parametrize("soc", REPRESENTATIVES)
 def test_the_fit_and_the_simulator_compute_the_same_durations(soc):
     works = kernels(3, 5) + kernels(4100, 1000)
@@ -89,7 +94,8 @@ def test_error_on_a_soc_left_out(table, soc):
     assert error_percentiles(predict(calibration, unseen), durations(unseen))[0] <= 25
 
 
-def test_the_shipped_coefficients_are_the_fit_of_the_table(table):
+def test_the_shipped_coefficients_are_the_fit_of_the_tables(table, second_table):
+    table = table + second_table
     fresh, shipped = fit(table, None), shipped_calibration()
     assert fresh.measured == shipped.measured
     assert error_percentiles(predict(fresh, table), predict(shipped, table))[1] < 1

@@ -236,7 +236,8 @@ X = spec(4, 4)
 @pytest.mark.parametrize(
     ("state", "error", "words"),
     [
-        (lambda: Kernel("Own", compute=None, work="convolution"), ValueError, "a kind of work must be one of"),
+        (lambda: Kernel("Own", compute=None, work="fourier"), ValueError, "a kind of work must be one of"),
+        (lambda: Kernel("Own", compute=None, work="convolution"), ValueError, "needs its sizes"),
         (lambda: Kernel("Own", compute=None, work="softmax"), ValueError, "needs its axes"),
         (lambda: Kernel("Own", compute=None, work=Work("fill", 0, 0)), TypeError, "a function that gives a Work"),
         (lambda: along("cast", "axis"), ValueError, "along axes must be one of"),
@@ -255,7 +256,7 @@ def test_a_wrong_statement_names_its_fault(state, error, words):
         state()
 
 
-#: In ns, as the release 817162d gives them.
+#: In ns, as the release 817162d gives them with its own coefficients.
 RELEASED = [
     *[("Own", family, (512, 512), ns) for family, ns in [("elementwise", 8743), ("cast", 9129), ("fill", 8127)]],
     *[("Own", family, (512, 512), ns) for family, ns in [("copy", 6759), ("transpose", 13777), ("softmax", 11144)]],
@@ -273,7 +274,8 @@ def test_a_family_gives_the_released_time(registry, type, family, shape, duratio
     def own(op: Op, x: Operand, out: Out) -> None:
         op.run(Kernel(type, compute=None, family=family), x, x, out=out)
 
-    with sim.open_device("910B3", values=False, sanitize=False) as npu, npu.profile() as trace:
+    released = ROOT / "tests/timing/calibration_v1_whole.json"
+    with sim.open_device("910B3", values=False, sanitize=False, calibration=released) as npu, npu.profile() as trace:
         npu.call("aclnnOwn", npu.empty((512, 512), F16), npu.empty(shape, F16))
         npu.synchronize()
     assert trace.kernels["duration_ns"].tolist() == [duration_ns]
