@@ -14,7 +14,7 @@ from ascend_sim.core.dtypes import Array
 from ascend_sim.timing.calibration import MAX_FACTOR, Calibration, scopes
 from ascend_sim.timing.formulas import Coefficients
 from ascend_sim.timing.samples import Batch, Sample, collect, error_percentiles, predict
-from ascend_sim.timing.solving import Problem, solve, sparse
+from ascend_sim.timing.solving import FitProblem, solve, sparse
 
 __all__ = ["FEWEST_CASES", "FOLDS", "Sample", "collect", "cross_validate", "error_percentiles", "fit", "predict"]
 
@@ -90,7 +90,7 @@ def fit(samples: Sequence[Sample], defaults: Calibration | None, least_gain: flo
     factors = defaultdict(dict, {scope: dict(entries) for scope, entries in start.factors.items()})
     batch, gain = Batch(samples), least_gain if defaults is None else 0  # one card's few factors cost nothing to keep
     unknowns, design = _design(samples, batch, levels)
-    solved = solve(Problem(samples, batch, batch.values(start), design), gain) if unknowns else {}
+    solved = solve(FitProblem(samples, batch, batch.values(start), design), gain) if unknowns else {}
     for column, value in solved.items():
         scope, name, spread = unknowns[column]
         factor = np.clip(factors[scope].get(name, 1) * np.exp(value * spread), 1 / MAX_FACTOR, MAX_FACTOR)

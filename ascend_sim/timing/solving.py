@@ -23,7 +23,7 @@ def sparse() -> Any:
     return scipy.sparse
 
 
-class Problem:
+class FitProblem:
     """`design` takes the unknowns to the flattened logarithms of the factors on `start`.
 
     The unknowns are in units of their spreads, so their penalty is their sum of squares.
@@ -76,7 +76,7 @@ class Problem:
         return unknowns, curvature
 
 
-def solve(problem: Problem, least_gain: float) -> dict[int, float]:
+def solve(problem: FitProblem, least_gain: float) -> dict[int, float]:
     """The unknowns that are kept, by their columns. Each lowers the cost by about `least_gain` or more."""
     unknowns = np.zeros(problem.design.shape[1])
     for step in range(14):
