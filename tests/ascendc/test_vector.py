@@ -77,6 +77,14 @@ def softmaxes(x, y):
     return {0: np.pad(whole, ((0, 0), (0, 2))), 128: parts[:, 32:], 256: parts.sum(1).repeat(8)}
 
 
+def gradients_and_norms(x, y):
+    rows, grads = x[:128].reshape(4, 32), y[:128].reshape(4, 32)
+    gradient = rows * (grads - (rows * grads).sum(1, keepdims=True))
+    normed = rows / np.sqrt((rows**2).mean(1, keepdims=True) + 0.5) * y[:32]
+    quantised = np.clip(np.rint(rows.astype(np.float16) * 70 + 0.25), -128, 127)
+    return {0: gradient, 128: normed, 256: quantised, 384: np.maximum(rows, grads)}
+
+
 def padded_tail(x, _):
     return {0: np.maximum(x[:13], 0)}
 
@@ -85,7 +93,7 @@ def pools(x, _):
     return {0: 2 * x[:64] + 1}
 
 
-ROUNDED = [arithmetic, reductions, softmaxes]
+ROUNDED = [arithmetic, reductions, softmaxes, gradients_and_norms]
 EXACT = [bits, casts, selections, half_sum, movements, sorting, padded_tail, pools]
 
 

@@ -69,9 +69,10 @@ class HostProgram:
 
         What stays missing is mostly for another architecture, so it is an error only when it is used.
         """
+        own = [*own, *self._registering_elsewhere(own)]
         objects = [str(self._toolchain.compile(source)) for source in own]
         library, missing = self._library_of(objects)
-        helpers = self._folder.helper_sources() if missing else []
+        helpers = [each for each in self._folder.helper_sources() if each not in own] if missing else []
         untried = {
             each: each.read_text(errors="replace") for each in helpers if not is_for_another_arch(each, self._arch)
         }
@@ -84,6 +85,14 @@ class HostProgram:
         self._missing_classes = [name for name in missing if name.startswith(_CLASS_DATA)]
         stubs = [f"-Wl,--defsym,{name}=0" for name in self._missing_classes]
         return self._library_of([*objects, *stubs])[0] if stubs else library
+
+    def _registering_elsewhere(self, own: Sequence[Path]) -> list[Path]:
+        """The sources of its dependencies that register a tiling or an inference for it."""
+        types = [name for source in own for name in re.findall(r"OP_ADD\(\s*(\w+)", source.read_text(errors="replace"))]
+        registers = re.compile(rf'^\s*(IMPL_OP|REGISTER_)\w*\(\s*"?({"|".join(types)})"?\s*[,)]', re.MULTILINE)
+        sources = (source for folder in self._folder.dependencies() for source in host_sources_in(folder))
+        usable = (source for source in sources if source not in own and not is_for_another_arch(source, self._arch))
+        return [source for source in usable if registers.search(source.read_text(errors="replace"))]
 
     def _library_of(self, inputs: Sequence[str]) -> tuple[Path, list[str]]:
         def link(folder: Path) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ascend_sim.frontends.ascendc.header_names import library_functions
-from ascend_sim.frontends.ascendc.toolchain import forwarding_headers
+from ascend_sim.frontends.ascendc.toolchain import INCLUDE, forwarding_headers
 
 _RUNTIME_HEADERS = """
     tiling_context tiling_parse_context infer_shape_context infer_datatype_context infer_shape_range_context shape
@@ -13,7 +13,7 @@ _RUNTIME_HEADERS = """
 _ENGINE_HEADERS = """
     register/op_def_registry register/op_def register/op_impl_registry register/tilingdata_base register/op_tiling
     graph/types graph/ge_error_codes graph/utils/type_utils graph/tensor graph/operator graph/ascend_string
-    graph/operator_reg graph/c_types platform/platform_info platform/platform_infos_def platform/soc_spec securec
+    graph/c_types platform/platform_info platform/platform_infos_def platform/soc_spec securec
     platform/platform_info_def
 """
 #: The toolkit has these from opbase, and lets any leading part of their folder be left out.
@@ -26,6 +26,7 @@ _OPBASE_HEADERS = {
     """,
     "tiling_steps": "op_host/tiling_base_class",
 }
+_SHARED_TILINGS = "kernel_tiling/kernel_tiling"
 _TEMPLATE_ARGUMENTS = ("ascendc/host_api/tiling/template_argument", "tiling/template_argument")
 
 
@@ -33,11 +34,13 @@ def host_headers() -> Path:
     runtime = [f"{folder}/{name}" for name in _RUNTIME_HEADERS.split() for folder in ("exe_graph/runtime", "runtime")]
     targets = dict.fromkeys([*runtime, *_ENGINE_HEADERS.split()], "definitions")
     targets |= dict.fromkeys(_TEMPLATE_ARGUMENTS, "template_keys") | {"base/err_msg": "logging"}
+    targets["graph/operator_reg"] = "graph_prototypes"
     targets |= {f"tiling/math/{name}_tiling": "temporary_sizes" for name in library_functions("math")}
     for ours, names in _OPBASE_HEADERS.items():
         for name in names.split():
             targets |= dict.fromkeys([f"op_common/{name}", name, name.removeprefix("op_host/")], ours)
-    return forwarding_headers({name: f"ascend_sim/host/{ours}.h" for name, ours in targets.items()})
+    paths = {name: f"ascend_sim/host/{ours}.h" for name, ours in targets.items()}
+    return forwarding_headers(paths | {_SHARED_TILINGS: f"{INCLUDE / _SHARED_TILINGS}.h"})
 
 
 def kernel_headers() -> Path:

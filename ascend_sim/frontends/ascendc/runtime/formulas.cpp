@@ -191,6 +191,7 @@ FORMULA(Copy, HALF_WORDS_AND_WORDS, ANY_TYPE, 1, MOVES, nullptr, nullptr);
 // The high-level API. A cost is about the number of instructions that the vendor's function takes.
 REAL(Acos, 30, LIBRARY, std::acos(a));
 REAL(Acosh, 8, LIBRARY, std::acosh(a));
+REAL(AscendQuant, 4, LIBRARY, half(half(half(a) * b) + c));
 REAL(Asin, 30, LIBRARY, std::asin(a));
 REAL(Asinh, 12, LIBRARY, std::asinh(a));
 REAL(Atan, 40, LIBRARY, std::atan(a));

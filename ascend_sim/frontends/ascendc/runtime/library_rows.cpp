@@ -42,6 +42,11 @@ Number folded(Fold kind, Numbers numbers) {
     return numbers[0];
 }
 
+Numbers products(Numbers a, const Numbers& b) {
+    for (size_t i = 0; i < a.size(); ++i) a[i] = folded(Fold::PRODUCT, {a[i], b[i]});
+    return a;
+}
+
 uint32_t in_a_block(const Operand& operand) { return BLOCK_BYTES / operand.element_bytes; }
 
 Number read_total(const Operand& totals, uint32_t row) {
@@ -92,6 +97,36 @@ void softmax(const char* name, const SoftmaxRows& rows, Site site) {
     require_whole_blocks(name, rows.src, rows.shape.srcK, site);
     const LibraryCall call(name, rows.dst, rows.src, uint64_t{rows.shape.srcM} * rows.shape.srcK, 9, site);
     for (uint32_t row = 0; row < rows.shape.srcM; ++row) softmax_row(rows, row);
+}
+
+void softmax_gradient(const Operand& dst, const Operand& grad, const Operand& src, AscendC::SoftMaxShapeInfo shape,
+                      bool only_sums, Site site) {
+    require_type("SoftmaxGrad", src.type, types::F16 | types::F32, types::F16 | types::F32, site);
+    require_range(site, "SoftmaxGrad", "oriSrcK", shape.oriSrcK, 1, shape.srcK);
+    require_whole_blocks("SoftmaxGrad", src, shape.srcK, site);
+    const LibraryCall call("SoftmaxGrad", dst, src, uint64_t{shape.srcM} * shape.srcK, 5, site);
+    for (uint64_t row = 0; row < shape.srcM; ++row) {
+        const Numbers values = read_numbers(src, row * shape.srcK, shape.oriSrcK);
+        Numbers results = read_numbers(grad, row * shape.srcK, shape.oriSrcK, "grad");
+        const Number sum = folded(Fold::SUM, products(results, values));
+        for (Number& each : results) each = {float(each.value - sum.value), sum.mark};
+        only_sums ? write_total(dst, row, sum) : write_numbers(dst, row * shape.srcK, products(results, values));
+    }
+}
+
+void normalize_rows(const Operand& dst, const Operand& src, const Operand& gamma, float epsilon, Matrix shape,
+                    Site site) {
+    require_type("RmsNorm", src.type, types::F16 | types::F32, types::F16 | types::F32, site);
+    require_range(site, "RmsNorm", "originalHLength", shape.columns, 1, shape.pitch);
+    require_whole_blocks("RmsNorm", src, shape.pitch, site);
+    const LibraryCall call("RmsNorm", dst, src, uint64_t{shape.rows} * shape.pitch, 5, site);
+    const Numbers weights = read_numbers(gamma, 0, shape.columns, "gamma");
+    for (uint64_t row = 0; row < shape.rows; ++row) {
+        const Numbers values = read_numbers(src, row * shape.pitch, shape.columns);
+        const Number mean = folded(Fold::MEAN, products(values, values));
+        const Numbers scales(shape.columns, {1 / std::sqrt(float(mean.value) + epsilon), mean.mark});
+        write_numbers(dst, row * shape.pitch, products(products(values, scales), weights));
+    }
 }
 
 void fold(const char* name, Fold kind, const Operand& dst, const Operand& src, Matrix shape, bool along_rows,

@@ -101,6 +101,21 @@ void Swish(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count,
     apply(formulas::Swish, first(count), site, strided(dst), strided(src), scalar<T>(value));
 }
 
+// As in the vendor's code, each step rounds to half.
+ASCEND_SIM_FORMULA(AscendQuant)
+template <typename T, bool isReuseSource = false>
+void AscendQuant(const LocalTensor<int8_t>& dst, const LocalTensor<T>& src, float scale, float offset, uint32_t count,
+                 Site site = Site()) {
+    using namespace ascend_sim;
+    apply(formulas::AscendQuant, first(count), site, strided(dst), strided(src), scalar<half>(scale),
+          scalar<half>(offset));
+}
+template <typename T, bool isReuseSource = false>
+void AscendQuant(const LocalTensor<int8_t>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>&, float scale,
+                 float offset, uint32_t count, Site site = Site()) {
+    AscendQuant(dst, src, scale, offset, count, site);
+}
+
 #define ASCEND_SIM_CLAMP(Name)                                                                                     \
     ASCEND_SIM_FORMULA(Name)                                                                                       \
     template <typename T, bool isReuseSource = false>                                                              \

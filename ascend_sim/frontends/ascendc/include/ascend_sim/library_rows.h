@@ -49,6 +49,11 @@ struct SoftmaxRows {
     Operand earlier_sums{}, earlier_maxima{}, rescales{};
 };
 void softmax(const char* name, const SoftmaxRows& rows, Site site);
+// With `only_sums`, each row of the result is one block with the sum of `grad * src`.
+void softmax_gradient(const Operand& dst, const Operand& grad, const Operand& src, AscendC::SoftMaxShapeInfo shape,
+                      bool only_sums, Site site);
+void normalize_rows(const Operand& dst, const Operand& src, const Operand& gamma, float epsilon, Matrix shape,
+                    Site site);
 void fold(const char* name, Fold kind, const Operand& dst, const Operand& src, Matrix shape, bool along_rows,
           Site site);
 void running_sum(const Operand& dst, const LocalAddress* last_row, const Operand& src, Matrix shape, bool along_rows,
@@ -72,7 +77,8 @@ namespace AscendC {
 #define ASCEND_SIM_BOTH_FORMS(FORM, ...) FORM(ASCEND_SIM_NO_BUFFER, __VA_ARGS__) FORM(ASCEND_SIM_BUFFER, __VA_ARGS__)
 
 #define ASCEND_SIM_SOFTMAX(Buffer, Name, kind)                                                                        \
-    template <typename T, bool isReuseSource = false, bool isBasicBlock = false, typename U>                          \
+    template <typename T, bool isReuseSource = false, bool isBasicBlock = false, bool isDataFormatNZ = false,         \
+              typename = std::enable_if_t<!isDataFormatNZ>, typename U>                                               \
     void Name(const LocalTensor<T>& dst, const LocalTensor<U>& sum, const LocalTensor<U>& max,                        \
               const LocalTensor<T>& src, Buffer() const SoftMaxTiling& tiling, const SoftMaxShapeInfo& shape = {},    \
               Site site = Site()) {                                                                                   \
@@ -84,26 +90,51 @@ namespace AscendC {
 ASCEND_SIM_BOTH_FORMS(ASCEND_SIM_SOFTMAX, SoftMax, WHOLE)
 ASCEND_SIM_BOTH_FORMS(ASCEND_SIM_SOFTMAX, SimpleSoftMax, GIVEN_TOTALS)
 
-#define ASCEND_SIM_OTHER_SOFTMAXES(Buffer, ...)                                                                     \
-    template <typename T, bool isReuseSource = false, bool isBasicBlock = false>                                    \
-    void SoftMax(const LocalTensor<T>& dst, const LocalTensor<T>& src, Buffer() const SoftMaxTiling& tiling,        \
-                 const SoftMaxShapeInfo& shape = {}, Site site = Site()) {                                          \
-        using namespace ascend_sim;                                                                                 \
-        softmax("SoftMax", {strided(dst), strided(src), shape_of(shape, tiling)}, site);                            \
-    }                                                                                                               \
-    template <typename T, bool isUpdate = false, bool isReuseSource = false, bool isBasicBlock = false, typename U> \
-    void SoftmaxFlashV2(const LocalTensor<T>& dst, const LocalTensor<U>& sum, const LocalTensor<U>& max,            \
-                        const LocalTensor<T>& src, const LocalTensor<T>& expMax, const LocalTensor<U>& inSum,       \
-                        const LocalTensor<U>& inMax, Buffer() const SoftMaxTiling& tiling,                          \
-                        const SoftMaxShapeInfo& shape = {}, Site site = Site()) {                                   \
-        using namespace ascend_sim;                                                                                 \
-        softmax("SoftmaxFlashV2",                                                                                   \
-                {strided(dst), strided(src), shape_of(shape, tiling), strided(sum), strided(max),                   \
-                 isUpdate ? SoftmaxRows::LATER_PART : SoftmaxRows::FIRST_PART, strided(inSum), strided(inMax),      \
-                 strided(expMax)},                                                                                  \
-                site);                                                                                              \
+#define ASCEND_SIM_OTHER_SOFTMAXES(Buffer, ...)                                                                \
+    template <typename T, bool isReuseSource = false, bool isBasicBlock = false>                               \
+    void SoftMax(const LocalTensor<T>& dst, const LocalTensor<T>& src, Buffer() const SoftMaxTiling& tiling,   \
+                 const SoftMaxShapeInfo& shape = {}, Site site = Site()) {                                     \
+        using namespace ascend_sim;                                                                            \
+        softmax("SoftMax", {strided(dst), strided(src), shape_of(shape, tiling)}, site);                       \
+    }                                                                                                          \
+    template <typename T, bool isUpdate = false, bool isReuseSource = false, bool isBasicBlock = false,        \
+              bool isDataFormatNZ = false, typename = std::enable_if_t<!isDataFormatNZ>, typename U>           \
+    void SoftmaxFlashV2(const LocalTensor<T>& dst, const LocalTensor<U>& sum, const LocalTensor<U>& max,       \
+                        const LocalTensor<T>& src, const LocalTensor<T>& expMax, const LocalTensor<U>& inSum,  \
+                        const LocalTensor<U>& inMax, Buffer() const SoftMaxTiling& tiling,                     \
+                        const SoftMaxShapeInfo& shape = {}, Site site = Site()) {                              \
+        using namespace ascend_sim;                                                                            \
+        softmax("SoftmaxFlashV2",                                                                              \
+                {strided(dst), strided(src), shape_of(shape, tiling), strided(sum), strided(max),              \
+                 isUpdate ? SoftmaxRows::LATER_PART : SoftmaxRows::FIRST_PART, strided(inSum), strided(inMax), \
+                 strided(expMax)},                                                                             \
+                site);                                                                                         \
     }
 ASCEND_SIM_BOTH_FORMS(ASCEND_SIM_OTHER_SOFTMAXES, )
+
+#define ASCEND_SIM_GRADIENTS_AND_NORM(Buffer, ...)                                                                   \
+    template <typename T, bool isReuseSource = false, bool isDataFormatNZ = false>                                   \
+    void SoftmaxGrad(const LocalTensor<T>& dst, const LocalTensor<T>& grad, const LocalTensor<T>& src,               \
+                     Buffer() const SoftMaxTiling& tiling, bool isFront = false, const SoftMaxShapeInfo& shape = {}, \
+                     Site site = Site()) {                                                                           \
+        using namespace ascend_sim;                                                                                  \
+        static_assert(!isDataFormatNZ, "SoftmaxGrad in the NZ format is not modelled by ascend-sim");                \
+        softmax_gradient(strided(dst), strided(grad), strided(src), shape_of(shape, tiling), isFront, site);         \
+    }                                                                                                                \
+    template <typename T, bool isBasicBlock = false>                                                                 \
+    void SoftmaxGradFront(const LocalTensor<T>& dst, const LocalTensor<T>& grad, const LocalTensor<T>& src,          \
+                          Buffer() const SoftMaxTiling& tiling, const SoftMaxShapeInfo& shape = {},                  \
+                          Site site = Site()) {                                                                      \
+        SoftmaxGrad(dst, grad, src, tiling, true, shape, site);                                                      \
+    }                                                                                                                \
+    template <typename T, bool isBasicBlock = false>                                                                 \
+    void RmsNorm(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& gamma,                  \
+                 Buffer() std::common_type_t<T> epsilon, const RmsNormTiling& tiling, Site site = Site()) {          \
+        using namespace ascend_sim;                                                                                  \
+        normalize_rows(strided(dst), strided(src), strided(gamma), epsilon,                                          \
+                       {tiling.bLength * tiling.sLength, tiling.originalHLength, tiling.hLength}, site);             \
+    }
+ASCEND_SIM_BOTH_FORMS(ASCEND_SIM_GRADIENTS_AND_NORM, )
 
 #define ASCEND_SIM_FOLD(Buffer, Name, kind)                                                                            \
     template <typename T, typename pattern, bool isReuseSource = false>                                                \

@@ -32,5 +32,6 @@ inline uint8_t* GetUserWorkspace(uint8_t* workspace) {
 }
 inline void InitSocState() {}          // each launch starts from a fresh state
 inline void ICachePreLoad(int64_t) {}  // it changes no value
+#define PRELOAD(length) ::AscendC::ICachePreLoad(length)
 
 }  // namespace AscendC

@@ -81,6 +81,12 @@ public:
         ascend_sim::combine(of.formula, ascend_sim::type_of<T>, sizeof(T), GetSize(), address, of.a, of.b);
     }
 
+    // What `a < b` gives, in vector_selection.h.
+    template <typename Comparison, typename = decltype(&Comparison::store_bits)>
+    void operator=(const Comparison& comparison) const {
+        comparison.store_bits(address, ASCEND_SIM_CALLER);
+    }
+
     LocalTensor operator[](uint32_t index) const {
         const uint64_t skipped = ascend_sim::bytes_of<T>(index);
         return {{address.data + skipped, address.buffer}, skipped < bytes_ ? bytes_ - skipped : 0};

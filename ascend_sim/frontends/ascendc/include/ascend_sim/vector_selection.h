@@ -62,6 +62,27 @@ ASCEND_SIM_COMPARE_SCALAR(CompareScalar)
 #undef ASCEND_SIM_COMPARE_SCALAR
 
 template <typename T>
+struct TensorComparison {
+    void store_bits(ascend_sim::LocalAddress bits, Site site) const {
+        Compare(LocalTensor<uint8_t>(bits, 0), a, b, mode, a.GetSize(), site);
+    }
+    LocalTensor<T> a, b;
+    CMPMODE mode;
+};
+#define ASCEND_SIM_SYMBOL(symbol, mode)                                                     \
+    template <typename T>                                                                   \
+    TensorComparison<T> operator symbol(const LocalTensor<T>& a, const LocalTensor<T>& b) { \
+        return {a, b, CMPMODE::mode};                                                       \
+    }
+ASCEND_SIM_SYMBOL(<, LT)
+ASCEND_SIM_SYMBOL(>, GT)
+ASCEND_SIM_SYMBOL(==, EQ)
+ASCEND_SIM_SYMBOL(<=, LE)
+ASCEND_SIM_SYMBOL(>=, GE)
+ASCEND_SIM_SYMBOL(!=, NE)
+#undef ASCEND_SIM_SYMBOL
+
+template <typename T>
 void SetCmpMask(const LocalTensor<T>& src, Site site = Site()) {
     ascend_sim::load_comparison_register(src.address, site);
 }

@@ -7,6 +7,33 @@
 #include "../../tiling/platform/platform_ascendc.h"
 #include "tensors.h"
 
+namespace fe {
+
+struct PlatformInfo {
+    struct {
+        std::string short_soc_version;
+    } str_info;
+    struct {
+        uint32_t ai_core_cnt, vector_core_cnt;
+    } soc_info;
+};
+struct OptionalInfo {
+    std::string soc_version;
+};
+
+// It names the architecture's first family, so an A3 is an Ascend910B.
+struct PlatformInfoManager {
+    static PlatformInfoManager Instance() { return {}; }
+    uint32_t GetPlatformInfoWithOutSocVersion(PlatformInfo& info, OptionalInfo& optional) const {
+        const platform_ascendc::PlatformAscendC platform;
+        optional.soc_version = platform.GetCurNpuArch() == NpuArch::DAV_2201 ? "Ascend910B" : "Ascend950";
+        info = {{optional.soc_version}, {platform.GetCoreNumAic(), platform.GetCoreNumAiv()}};
+        return ge::GRAPH_SUCCESS;
+    }
+};
+
+}  // namespace fe
+
 namespace gert {
 
 // Where the tensors of one declared input or output lie among all tensors.

@@ -6,6 +6,25 @@
 
 #include "contexts.h"
 
+// Only graphs call the functions that take these, so they have no definitions.
+namespace ge {
+struct TensorDesc {
+    Shape GetShape() const;
+    Shape GetOriginShape() const;
+    DataType GetDataType() const;
+    Format GetFormat() const;
+    Format GetOriginFormat() const;
+};
+struct Operator {
+    TensorDesc GetInputDesc(uint32_t index) const;
+    TensorDesc GetInputDesc(const std::string& name) const;
+    TensorDesc GetInputDescByName(const char* name) const;
+    TensorDesc GetOutputDesc(uint32_t index) const;
+    TensorDesc GetOutputDescByName(const char* name) const;
+    graphStatus GetAttr(const char* name, int64_t& value) const;
+};
+}  // namespace ge
+
 namespace ops {
 
 enum Option { IGNORE, OPTIONAL, REQUIRED, DYNAMIC, VIRTUAL };
@@ -108,6 +127,8 @@ struct OpAICoreConfig {
 struct OpAICoreDef {
     using Self = OpAICoreDef;
     Self& SetTiling(ge::graphStatus (*function)(gert::TilingContext*)) { return functions->tile = function, *this; }
+    Self& SetCheckSupport(ge::graphStatus (*)(const ge::Operator&, ge::AscendString&)) { return *this; }
+    Self& SetOpSelectFormat(ge::graphStatus (*)(const ge::Operator&, ge::AscendString&)) { return *this; }
     Self& AddConfig(const char* soc, const OpAICoreConfig& config = {}) { return configs[soc] = config, *this; }
 
     ascend_sim::HostFunctions* functions;

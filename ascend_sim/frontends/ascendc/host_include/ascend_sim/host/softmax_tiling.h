@@ -46,11 +46,25 @@ inline uint32_t GetSoftMaxMaxTmpSize(const ge::Shape& shape, uint32_t dataTypeSi
     return softmax_rows(shape) * GetSoftMaxMinTmpSize(shape, dataTypeSize, isReuseSource);
 }
 
+inline uint32_t GetSoftMaxGradMinTmpSize(const ge::Shape& shape, uint32_t dataTypeSize, bool isFront, bool) {
+    const uint32_t block = 32 / dataTypeSize, row = static_cast<uint32_t>(shape.GetDim(shape.GetDimNum() - 1));
+    const uint32_t more = dataTypeSize == 2 ? block + 2 * row : isFront ? 0 : block;
+    return (softmax_floats_a_row(shape, dataTypeSize) + more) * sizeof(float);
+}
+inline uint32_t GetSoftMaxGradMaxTmpSize(const ge::Shape& shape, uint32_t dataTypeSize, bool isFront,
+                                         bool isReuseSource) {
+    return softmax_rows(shape) * GetSoftMaxGradMinTmpSize(shape, dataTypeSize, isFront, isReuseSource);
+}
+
 // It sets the shape. The other fields say how the vendor's function splits its work, and stay 0.
 inline void SoftMaxTilingFunc(const ge::Shape& shape, uint32_t, uint32_t, optiling::SoftMaxTiling& tiling) {
     tiling.set_srcM(softmax_rows(shape));
     tiling.set_srcK(static_cast<uint32_t>(shape.GetDim(shape.GetDimNum() - 1)));
     tiling.set_srcSize(static_cast<uint32_t>(shape.GetShapeSize()));
+}
+inline void SoftMaxGradTilingFunc(const ge::Shape& shape, uint32_t dataTypeSize, uint32_t localWorkSpaceSize,
+                                  optiling::SoftMaxTiling& tiling, bool = false) {
+    SoftMaxTilingFunc(shape, dataTypeSize, localWorkSpaceSize, tiling);
 }
 inline void SoftMaxFlashV2TilingFunc(const ge::Shape& shape, uint32_t dataTypeSize, uint32_t,
                                      uint32_t localWorkSpaceSize, optiling::SoftMaxTiling& tiling, bool, bool = false,

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "../../tiling/platform/platform_ascendc.h"
 #include "types.h"
 
 // The factors are multiples of the input's size, or of one repeat for the least that works.
@@ -44,6 +45,29 @@ ASCEND_SIM_TEMPORARY(Tan, 10, 4)
 ASCEND_SIM_TEMPORARY(Tanh, 4, 1)
 ASCEND_SIM_TEMPORARY(Trunc, 2, 1)
 ASCEND_SIM_TEMPORARY(Xor, 1, 1)
+
+inline uint32_t GetConcatTmpSize(const platform_ascendc::PlatformAscendC&, uint32_t, uint32_t) { return 0; }
+inline uint32_t GetSortTmpSize(const platform_ascendc::PlatformAscendC&, uint32_t count, uint32_t) { return 8 * count; }
+
+enum class ReducePattern : uint32_t { AR, RA, R };
+
+// These have no definition. A tiling that names one builds, and is not modelled only if it calls it.
+#define ASCEND_SIM_NOT_MODELLED(Name) \
+    template <typename... Arguments>  \
+    uint32_t Name(const Arguments&...);
+ASCEND_SIM_NOT_MODELLED(GetBroadCastMaxMinTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetLayerNormMaxMinTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetNormalizeMaxMinTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetPowerMaxMinTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetReduceMaxMaxMinTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetReduceSumMaxMinTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetSoftMaxFlashV2MaxTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetSoftMaxFlashV2MinTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetSortMaxMinTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetWelfordFinalizeMaxMinTmpSize)
+ASCEND_SIM_NOT_MODELLED(GetWelfordUpdateMaxMinTmpSize)
+#undef ASCEND_SIM_NOT_MODELLED
+
 }  // namespace AscendC
 
 #undef ASCEND_SIM_TEMPORARY
