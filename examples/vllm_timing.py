@@ -38,7 +38,7 @@ def main():
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--prompt-lengths", type=int, nargs="+", default=[1024])
     parser.add_argument("--steps", type=int, default=8, help="of decoding")
-    parser.set_defaults(load_format="dummy", skip_tokenizer_init=True, max_model_len=8192, max_num_seqs=4)
+    parser.set_defaults(load_format="dummy", skip_tokenizer_init=True, max_model_len=4096, max_num_seqs=4)
     options = parser.parse_args()
     options.model = options.folder
     llm = LLM.from_engine_args(EngineArgs.from_cli_args(options))
