@@ -29,6 +29,7 @@ from ascend_sim.runtime.commands import (
     Read,
     Write,
 )
+from ascend_sim.runtime.device_code import RunCode
 from ascend_sim.runtime.host import Host
 from ascend_sim.runtime.options import Options
 from ascend_sim.runtime.records import Allocation, EventState, HostCall, Pointer
@@ -97,6 +98,8 @@ class Card:
             raise NotModelledError("the hardware back end has no collectives")
         elif isinstance(command, InterpretedLaunch):
             raise NotModelledError("the hardware back end cannot run a Triton kernel; use triton-ascend on a card")
+        elif isinstance(command, RunCode):
+            raise NotModelledError("the hardware back end cannot run Ascend C source; build it with CANN on a card")
         else:
             self._copies.transfer(command, stream)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ascend_sim.backends.simulator.accesses import byte_run
+from ascend_sim.backends.simulator.accesses import Access, byte_run
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.kernels import WORKSPACE_SLOT, Engines, QueuedLaunch, ReadyStep, cost_fields
 from ascend_sim.backends.simulator.regions import ByteSet
@@ -116,7 +116,9 @@ class CodeLaunches:
 
     def _check(self, command: RunCode, touched: Sequence[Touched], stream: SimulatedStream) -> None:
         pieces: Counter[Allocation] = Counter()
-        footprint = Footprint(command.call, stream.id, accesses := [], pointers := [], [])
+        accesses: list[Access] = []
+        pointers: list[Pointer] = []
+        footprint = Footprint(command.call, stream.id, accesses, pointers, [])
         for allocation, start, nbytes, values, is_defined in touched:
             pieces[allocation] += 1
             if pieces[allocation] <= _MOST_PIECES:

@@ -14,7 +14,7 @@ def _device_index(device: int | None, /) -> devices.device:
     return devices.device(-1 if device is None else device)
 
 
-_ACCELERATOR = {
+_ACCELERATOR: dict[str, Callable[..., Any]] = {
     "current_device_idx": devices.current_device,
     "current_device_index": devices.current_device,
     "device_index": _device_index,

@@ -75,4 +75,4 @@ def _sizes_that_double(rule: OutputRule, symbol: Any, plain: Sequence[Sequence[i
 
 def _scaled(size: int, symbols: Sequence[torch.SymInt]) -> Any:
     ratio = Fraction(size, math.prod(map(compat_tracing.size_with, symbols)))
-    return math.prod(symbols, start=ratio.numerator) // ratio.denominator  # type: ignore[arg-type]
+    return math.prod(symbols, start=ratio.numerator) // ratio.denominator

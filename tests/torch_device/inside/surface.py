@@ -205,6 +205,14 @@ def test_compile(backend):
             compiled(x.npu())
 
 
+def test_the_vendors_compiler_runs_a_graph_as_its_caller_has_changed_it():
+    import npugraph_ex
+
+    graph, x = torch.fx.symbolic_trace(lambda x: torch.neg(x)), torch.full((2,), 3.0).npu()
+    next(node for node in graph.graph.nodes if node.target is torch.neg).target = torch.abs
+    assert npugraph_ex.get_npu_backend()(graph, [x])(x).tolist() == [3, 3]
+
+
 @pytest.mark.parametrize("backend", ["npu", "npugraph_ex", "torchair"])
 def test_the_vendors_compilers_run_one_traced_graph_for_all_batch_sizes(backend):
     def layer(x, gamma):

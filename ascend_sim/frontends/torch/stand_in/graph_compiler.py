@@ -46,6 +46,7 @@ class _NpuFxCompiler:
 
     def _get_compiled_gm(self, graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
         session.note("the vendor's graph compiler", "the traced graph ran as it is, with no fusion or capture")
+        graph.recompile()  # the caller may have changed its nodes
         return _CompiledFxGraph(graph)
 
 
