@@ -113,7 +113,7 @@ def main(toolkit: Path, arguments: Sequence[str]) -> int:
         if has_sources and line.arch is None:
             raise ValueError("give --npu-arch=dav-2201 or --npu-arch=dav-3510")
         flags = [*line.flags, "-idirafter", str(toolkit / "include")]
-        toolchain = Toolchain(line.arch or min(ARCH_MACROS), flags, auto_sync=line.auto_sync)
+        toolchain = Toolchain(line.arch or max(ARCH_MACROS), flags, auto_sync=line.auto_sync)  # it links both kinds
         _build(line, toolchain, toolkit)
     except (ValueError, OSError) as error:
         sys.stderr.write(str(error) if isinstance(error, BuildError) else f"bisheng: error: {error}\n")

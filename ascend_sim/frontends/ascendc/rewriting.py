@@ -20,6 +20,12 @@ _GAP = r"(?:\s|^#.*$)*"
 _MARK = (r"__attribute__\(\(section\(", r'"\.text\.ascend_sim_cores\."', r'"(\d)"', r'"\."', r'"(\d)"', r"\)\)\)")
 _CORES = re.compile(_GAP.join(_MARK) + "([^{;]*)([{;])", re.MULTILINE)
 _CORE_TEST = re.compile(r"\bconstexpr(?=[\s(!]*(?:^#.*$[\s(]*)*::ascend_sim::identity\.core_type)", re.MULTILINE)
+#: The keywords that dav_3510.h leaves in the text.
+_VECTOR_FUNCTION = re.compile(r"__simd_vf__\b([^{;]*)([{;])")
+_SHARED_ARRAY = re.compile(
+    r"(?P<extern>\bextern\s+)?(?:\bstatic\s+)?\b__ubuf__\s+(?P<type>[\w:<> ]+?)\s+(?P<name>\w+)\s*"
+    r"(?P<shape>(?:\[[^\];\n]*\])+)\s*;"
+)
 #: A program that was built for another architecture than the default SoC's gets a default of its own.
 _DEFAULT_SOCS = {3510: "Ascend950PR_9599"}
 _CHOOSE_SOC = '\nstatic const int ascend_sim_soc = ::ascend_sim::prefer_soc("{}");\n'
@@ -27,6 +33,8 @@ _CHOOSE_SOC = '\nstatic const int ascend_sim_soc = ::ascend_sim::prefer_soc("{}"
 
 def to_cpp(text: str, arch: int) -> str:
     text = _CORE_TEST.sub("", _CORES.sub(_declare_cores, text))
+    text = _VECTOR_FUNCTION.sub(_open_vector_function, text)
+    text = re.sub(r"\b__ubuf__\b", "", _SHARED_ARRAY.sub(_share_array, text)) if "__ubuf__" in text else text
     if "<<<" not in text:
         return text
     pieces, done = [], 0
@@ -60,6 +68,18 @@ def _declare_cores(found: re.Match[str]) -> str:
     cubes, vectors, head, opening = found.groups()
     lines = "".join(re.findall(r"^#.*$|\n", found[0][: found.start(3) - found.start()], re.MULTILINE))
     return lines + head + (f"{{ ::ascend_sim::declare_cores({cubes}, {vectors});" if opening == "{" else opening)
+
+
+def _open_vector_function(found: re.Match[str]) -> str:
+    head, opening = found.groups()
+    return head + ("{ ::ascend_sim::registers::Scope ascend_sim_scope;" if opening == "{" else opening)
+
+
+def _share_array(found: re.Match[str]) -> str:
+    """An array in the unified buffer is one for all threads of a block."""
+    maker = "dynamic_array" if found["extern"] else "shared_array"
+    lines = "\n" * found[0].count("\n")
+    return f"auto& {found['name']} = ::ascend_sim::simt::{maker}<{found['type']}{found['shape']}>();{lines}"
 
 
 def _start_of_name(text: str, end: int) -> int:

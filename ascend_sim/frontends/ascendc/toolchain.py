@@ -20,6 +20,8 @@ from ascend_sim.frontends.ascendc.rewriting import to_cpp, with_templates_announ
 
 HERE = Path(__file__).parent
 INCLUDE, HOST_INCLUDE, RUNTIME = HERE / "include", HERE / "host_include", HERE / "runtime"
+#: What an architecture adds: a folder with `include` and `runtime`. Builds for the others never read it.
+_EXTENSIONS = {3510: HERE / "dav_3510"}
 ARCH_MACROS = {2201: ("__CCE_AICORE__=220", "__DAV_C220__"), 3510: ("__CCE_AICORE__=310", "__DAV_C310__")}
 _RUNTIME_NAME = "ascend_sim_kernels"
 _LANGUAGE = ("-std=gnu++17", "-fPIC", "-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off", "-fno-finite-loops")
@@ -114,6 +116,7 @@ class Toolchain:
 
     _prelude = INCLUDE / "ascend_sim/prelude.h"
     _headers = INCLUDE
+    _extensions: tuple[Path, ...] = ()
 
     def __init__(
         self, arch: int, flags: Sequence[str] = (), *, auto_sync: bool = True, rewrite: Callable[[str], str] = str
@@ -123,6 +126,9 @@ class Toolchain:
         self._rewrite: Callable[[str], str] = lambda text: to_cpp(rewrite(text), arch)
         self._own = [*_LANGUAGE, *_LENIENCE, "-g1", *(f"-D{macro}" for macro in macros)]
         self._own += [*(() if has_sanitizer else _WATCH_POINTERS), "-isystem", str(INCLUDE)]
+        self._arch = arch
+        self._extensions = (_EXTENSIONS[arch],) if arch in _EXTENSIONS else ()
+        self._own += [f"-isystem{folder}/include" for folder in self._extensions]
         self._own += ["-idirafter", str(HOST_INCLUDE), "-idirafter", str(toolkit_headers())]
         self._flags = list(flags)
         self.warnings = ""
@@ -137,20 +143,29 @@ class Toolchain:
 
     def runtime_flags(self) -> list[str]:
         """For the linker."""
+        flags = self._library_flags(min(ARCH_MACROS), RUNTIME)
+        for folder in self._extensions:
+            flags = [*self._library_flags(self._arch, folder / "runtime", folder / "include", needs=flags), *flags]
+        return flags
 
+    def _library_flags(self, arch: int, sources: Path, *headers: Path, needs: Sequence[str] = ()) -> list[str]:
         def build(folder: Path) -> None:
             unit = folder / "runtime.cpp"  # one unit builds several times faster than its parts
-            unit.write_text("".join(f"#include <{path.name}>\n" for path in sorted(RUNTIME.glob("*.cpp"))))
+            unit.write_text("".join(f"#include <{path.name}>\n" for path in sorted(sources.glob("*.cpp"))))
             library = f"lib{_RUNTIME_NAME}_{version}.so"
             self.run(
                 *(*_LANGUAGE, "-O2", "-U_FORTIFY_SOURCE", "-fno-semantic-interposition", "-fno-gnu-unique"),
-                *("-D__NPU_ARCH__=2201", "-DASCEND_SIM_AUTO_SYNC=1", f"-I{RUNTIME}", f"-I{INCLUDE}"),
-                *(str(unit), "-shared", "-o", str(folder / library), f"-Wl,-soname,{library}", "-ldl", "-lrt"),
+                *(f"-D__NPU_ARCH__={arch}", "-DASCEND_SIM_AUTO_SYNC=1", *(f"-I{each}" for each in folders)),
+                *(str(unit), "-shared", "-o", str(folder / library), f"-Wl,-soname,{library}", *needs, "-ldl", "-lrt"),
             )
 
-        version = _version_of(INCLUDE, RUNTIME)
+        folders = dict.fromkeys((sources, *headers, RUNTIME, INCLUDE))
+        version = _version_of(*folders)
         folder = cached(f"runtime-{version}", build)
         return [f"-L{folder}", f"-l{_RUNTIME_NAME}_{version}", "-Xlinker", "-rpath", "-Xlinker", str(folder)]
+
+    def _header_version(self) -> str:
+        return _version_of(self._headers, *(folder / "include" for folder in self._extensions))
 
     def flags(self) -> list[str]:
         """All that g++ needs for an Ascend C file without launches, with the precompiled header."""
@@ -160,7 +175,7 @@ class Toolchain:
             (folder / "prelude.h").write_text(f"#include <{self._prelude.relative_to(self._headers)}>\n")
             self.run(*shaping, "-x", "c++-header", str(self._prelude), "-o", str(folder / "prelude.h.gch"))
 
-        folder = cached(f"header-{digest(_version_of(self._headers), *shaping)}", build)
+        folder = cached(f"header-{digest(self._header_version(), *shaping)}", build)
         return [*self._own, "-include", str(folder / "prelude.h"), *self._flags]
 
     def preprocess(self, source: Path, *options: str) -> str:
@@ -194,7 +209,7 @@ class Toolchain:
             (folder / "warnings").write_bytes(done.stderr)
 
         here = "" if is_temporary or source.is_absolute() else os.getcwd()  # the debugging information has it
-        key = digest(text, here, _version_of(self._headers), *self._own, *self._flags)
+        key = digest(text, here, self._header_version(), *self._own, *self._flags)
         earlier, folder = self.warnings, cached(f"object-{key}", build)
         self.warnings = earlier + os.fsdecode((folder / "warnings").read_bytes())
         return folder / "unit.o"

@@ -25,3 +25,7 @@
 #include "ascend_sim/intrinsics.h"
 #include "ascend_sim/library_math.h"
 #include "ascend_sim/library_rows.h"
+
+#if __NPU_ARCH__ == 3510
+#include <ascend_sim/dav_3510.h>
+#endif

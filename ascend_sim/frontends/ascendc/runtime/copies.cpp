@@ -7,10 +7,22 @@ namespace {
 constexpr int64_t MAX_ROWS = 4095;
 constexpr int64_t MAX_ROW_BYTES = 65535 * BLOCK_BYTES + BLOCK_BYTES - 1;
 
-void issue_copy(pipe_t pipe, const Rows& rows, Site site) {
+void issue_copy(pipe_t pipe, const Rows& rows, Site site, const CopyLoops& loops = {}) {
     require_range(site, rows.instruction, "blockCount", rows.count, 0, MAX_ROWS);
     require_range(site, rows.instruction, "the length in bytes", rows.bytes, 0, MAX_ROW_BYTES);
-    issue(pipe, rows.instruction, rows.count * rows.bytes, rows.count, site);
+    const uint64_t count = rows.count * loops.counts[0] * loops.counts[1];
+    issue(pipe, rows.instruction, count * rows.bytes, count, site);
+}
+
+// Calls visit(row, where its turn of the loops starts in the source, and in the target).
+template <typename Visit>
+void for_each_row(const Rows& rows, const CopyLoops& loops, Visit visit) {
+    for (uint64_t turn = 0; rows.bytes && turn < loops.counts[0] * loops.counts[1]; ++turn) {
+        const uint64_t inner = turn % loops.counts[0], outer = turn / loops.counts[0];
+        const uint64_t source = inner * loops.source_strides[0] + outer * loops.source_strides[1];
+        const uint64_t target = inner * loops.target_strides[0] + outer * loops.target_strides[1];
+        for (int64_t row = 0; row < rows.count; ++row) visit(row, source, target);
+    }
 }
 
 void pad(uint8_t* row, Mark* marks, uint64_t start, uint64_t end, const uint8_t* value, uint32_t size, Mark mark) {
@@ -32,32 +44,36 @@ Rows whole_blocks(int64_t bytes, Site site) {
 void copy_rows(LocalAddress target, GlobalAddress source, Rows rows, Site site, Padding padding) {
     require_range(site, rows.instruction, "leftPadding in bytes", padding.left_bytes, 0, BLOCK_BYTES);
     require_range(site, rows.instruction, "rightPadding in bytes", padding.right_bytes, 0, BLOCK_BYTES);
-    issue_copy(PIPE_MTE2, rows, site);
+    require_kernel(rows.instruction, site);
+    issue_copy(PIPE_MTE2, rows, site, core->loops_in);
     require_aligned(target, "dst");
     const uint64_t left = padding.left_bytes, filled = left + rows.bytes;
-    const uint64_t room = round_up(filled + padding.right_bytes, BLOCK_BYTES);
     // With no padding asked for, the rest of the last block repeats the row's first element, whatever isPad says.
     const bool repeats_first = !left && !padding.right_bytes;
-    for (int64_t row = 0; rows.bytes && row < rows.count; ++row) {
-        const uint64_t offset = row * (room + rows.target_gap);
+    for_each_row(rows, core->loops_in, [&](int64_t row, uint64_t from, uint64_t to) {
+        uint64_t room = round_up(filled + padding.right_bytes, BLOCK_BYTES);
+        const uint64_t offset = to + row * (rows.is_compact ? rows.bytes : room + rows.target_gap);
+        if (rows.is_compact) room = row + 1 < rows.count ? filled : round_up(offset + filled, BLOCK_BYTES) - offset;
         Mark* marks = write_local(target, offset, room, "dst");
         uint8_t* data = target.data + offset;
-        read_global(source, row * (rows.bytes + rows.source_gap), rows.bytes, data + left, marks + left);
+        read_global(source, from + row * (rows.bytes + rows.source_gap), rows.bytes, data + left, marks + left);
         const auto* value = repeats_first ? data : static_cast<const uint8_t*>(padding.value);
         const Mark mark = repeats_first ? marks[0] : value ? DEFINED : NEVER_WRITTEN;
         pad(data, marks, 0, left, value, padding.element_bytes, mark);
         pad(data, marks, filled, room, value, padding.element_bytes, mark);
-    }
+    });
 }
 
 void copy_rows(GlobalAddress target, LocalAddress source, Rows rows, Site site) {
-    issue_copy(PIPE_MTE3, rows, site);
+    require_kernel(rows.instruction, site);
+    issue_copy(PIPE_MTE3, rows, site, core->loops_out);
     require_aligned(source, "src");
-    for (int64_t row = 0; rows.bytes && row < rows.count; ++row) {
-        const uint64_t offset = row * (round_up(rows.bytes, BLOCK_BYTES) + rows.source_gap);
+    const uint64_t pitch = rows.is_compact ? rows.bytes : round_up(rows.bytes, BLOCK_BYTES) + rows.source_gap;
+    for_each_row(rows, core->loops_out, [&](int64_t row, uint64_t from, uint64_t to) {
+        const uint64_t offset = from + row * pitch;
         const Mark* marks = read_local(source, offset, rows.bytes, "src");
-        write_global(target, row * (rows.bytes + rows.target_gap), rows.bytes, source.data + offset, marks);
-    }
+        write_global(target, to + row * (rows.bytes + rows.target_gap), rows.bytes, source.data + offset, marks);
+    });
 }
 
 void fill_global(GlobalAddress target, uint64_t count, const void* value, uint32_t element_bytes, const char* name,

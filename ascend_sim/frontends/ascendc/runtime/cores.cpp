@@ -76,6 +76,7 @@ void take_turn(Core& next) {
     if (next.has_ended) {
         next.stack.reset();
         next.local.reset();
+        next.extension.reset();
         next.buffers.clear();
         next.queues.clear();
     }

@@ -119,7 +119,7 @@ void report_unwritten(Mark mark, const char* use) {
     }
     const Origin& origin = launch->origins[mark];
     if (!origin.overrun.empty()) {
-        return report("out-of-bounds", origin.site, "correct the count, offset or strides, or make the buffer larger",
+        return report(origin.kind, origin.site, origin.fix,
                       "%s, and %s at %s %s the result", origin.overrun.c_str(), now.name, describe(now.site).c_str(),
                       use);
     }

@@ -206,6 +206,14 @@ void watch_global(GlobalAddress address, uint32_t bytes, bool writes, const char
     if (highest != DEFINED) report_unwritten(highest, "reads");
 }
 
+void declare_atomic(GlobalAddress address, uint64_t bytes) {
+    Allocation& allocation = checked_global(address, 0, bytes, true);
+    for_each_stretch(allocation, address.data, bytes, [&](Stretch& stretch, uint64_t, uint64_t) {
+        note_write(stretch, allocation, true, false);
+        if (stretch.mark != DEFINED) report_unwritten(stretch.mark, "updates");
+    });
+}
+
 void read_tiling(const void* source, void* target, uint64_t bytes, Site site) {
     auto* data = static_cast<uint8_t*>(const_cast<void*>(source));
     issue_scalar("GET_TILING_DATA", false, site);

@@ -16,9 +16,13 @@ inline void watch_pointer(uint8_t* data, size_t bytes, bool writes, void* caller
     const Site site(nullptr, reinterpret_cast<uintptr_t>(caller));
     const auto address = reinterpret_cast<uintptr_t>(data);
     const Pages& local = core->local->values;
-    if (address - DEVICE_START < DEVICE_BYTES) {
+    const bool is_global = address - DEVICE_START < DEVICE_BYTES;
+    if (!is_global && address - reinterpret_cast<uintptr_t>(local.data) >= local.size) return;
+    if (core->watch_pointer) {
+        core->watch_pointer(data, bytes, writes, name, site);
+    } else if (is_global) {
         watch_global({data, data}, bytes, writes, name, site);
-    } else if (address - reinterpret_cast<uintptr_t>(local.data) < local.size) {
+    } else {
         watch_local(local_address(data, site), bytes, writes, name, site);
     }
 }

@@ -104,6 +104,11 @@ struct ReductionRegister {
     Mark mark = NEVER_WRITTEN;
 };
 
+// Two loops around each copy between global memory and the unified buffer. Strides are in bytes.
+struct CopyLoops {
+    uint64_t counts[2] = {1, 1}, source_strides[2] = {}, target_strides[2] = {};
+};
+
 struct Core {
     uint32_t index;
     Identity identity;
@@ -134,6 +139,10 @@ struct Core {
     std::optional<float> dequantization_scale;
     Atomic atomic = Atomic::NONE;
     Types atomic_type = types::F32;
+    CopyLoops loops_in, loops_out;
+    std::shared_ptr<void> extension;  // the state that another runtime library keeps
+    // Set while loads and stores through raw pointers are not the scalar unit's.
+    void (*watch_pointer)(uint8_t* data, size_t bytes, bool writes, const char* name, Site site) = nullptr;
 };
 
 struct GlobalAccess {
@@ -168,6 +177,8 @@ struct Current {
 // The instruction that read unwritten memory, or memory outside its buffer.
 struct Origin : Current {
     std::string overrun{};
+    const char* kind = "out-of-bounds";  // of the overrun
+    const char* fix = "correct the count, offset or strides, or make the buffer larger";
 };
 
 struct Launch {
@@ -236,6 +247,7 @@ void watch_local(LocalAddress address, uint32_t bytes, bool writes, const char* 
 // global_memory.cpp
 Allocation& checked_global(GlobalAddress address, uint64_t offset, uint64_t bytes, bool writes);
 void watch_global(GlobalAddress address, uint32_t bytes, bool writes, const char* name, Site site);
+void declare_atomic(GlobalAddress address, uint64_t bytes);
 bool add_allocation(Launch& target, const Loan& loan);
 void list_spans(Launch& source);
 void unmap_allocations(Launch& source);

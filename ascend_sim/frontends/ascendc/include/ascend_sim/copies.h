@@ -11,6 +11,7 @@ namespace ascend_sim {
 struct Rows {
     const char* instruction;
     int64_t count, bytes, source_gap, target_gap;
+    bool is_compact = false;  // the rows follow each other in local memory, with no padding
 };
 
 struct Padding {

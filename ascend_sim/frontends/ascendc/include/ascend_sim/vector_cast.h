@@ -5,6 +5,8 @@
 
 namespace ascend_sim {
 void cast(Operand dst, Operand src, RoundMode mode, Extent extent, Site site);
+// For the floats of 8 and 4 bits, which only DAV_3510 has.
+void cast_small(const Operand& dst, const Operand& src, RoundMode mode, uint32_t count, Site site);
 void set_dequantization_scale(float scale);
 }  // namespace ascend_sim
 
@@ -13,7 +15,12 @@ namespace AscendC {
 template <typename To, typename From>
 void Cast(const LocalTensor<To>& dst, const LocalTensor<From>& src, RoundMode mode, uint32_t count,
           Site site = Site()) {
-    ascend_sim::cast(ascend_sim::strided(dst), ascend_sim::strided(src), mode, ascend_sim::first(count), site);
+    using namespace ascend_sim;
+    if constexpr ((type_of<To> | type_of<From>) >= 2 * types::OTHER) {
+        cast_small(strided(dst), strided(src), mode, count, site);
+    } else {
+        cast(strided(dst), strided(src), mode, first(count), site);
+    }
 }
 
 template <typename To, typename From, bool isSetMask = true>
