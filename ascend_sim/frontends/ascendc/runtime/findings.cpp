@@ -119,9 +119,8 @@ void report_unwritten(Mark mark, const char* use) {
     }
     const Origin& origin = launch->origins[mark];
     if (!origin.overrun.empty()) {
-        return report(origin.kind, origin.site, origin.fix,
-                      "%s, and %s at %s %s the result", origin.overrun.c_str(), now.name, describe(now.site).c_str(),
-                      use);
+        return report(origin.kind, origin.site, origin.fix, "%s, and %s at %s %s the result", origin.overrun.c_str(),
+                      now.name, describe(now.site).c_str(), use);
     }
     report("unwritten-read", origin.site, fix, "%s reads memory that was never written, and %s at %s %s the result",
            origin.name, now.name, describe(now.site).c_str(), use);

@@ -140,12 +140,13 @@ void ascend_sim::cast_small(const Operand& dst, const Operand& src, RoundMode mo
     if (is_paired(dst.type) || is_paired(src.type)) not_modelled(site, "Cast of tensors with floats of 4 bits");
     require_cast({"Cast", site}, src.type, dst.type);
     const Conversion convert({"Cast", site}, src.type, dst.type, {{}, SatMode::SAT, {}, mode});
-    execute({"Cast", first(count), site, dst, {src}, [&](uint8_t* result, const uint8_t* const* sources, uint32_t some) {
-                 for (uint32_t i = 0; i < some; ++i) {
-                     uint64_t bits = 0;
-                     memcpy(&bits, sources[0] + i * src.element_bytes, src.element_bytes);
-                     bits = convert(bits);
-                     memcpy(result + i * dst.element_bytes, &bits, dst.element_bytes);
-                 }
-             }});
+    execute(
+        {"Cast", first(count), site, dst, {src}, [&](uint8_t* result, const uint8_t* const* sources, uint32_t some) {
+             for (uint32_t i = 0; i < some; ++i) {
+                 uint64_t bits = 0;
+                 memcpy(&bits, sources[0] + i * src.element_bytes, src.element_bytes);
+                 bits = convert(bits);
+                 memcpy(result + i * dst.element_bytes, &bits, dst.element_bytes);
+             }
+         }});
 }

@@ -68,7 +68,9 @@ void compute_integers(const Formula& formula, Types type, const Row* sources, in
 uint64_t bytewise_marks(Lane a, Lane b, bool is_and) {
     uint64_t marks = 0;
     for (int shift = 0; shift < 64; shift += 8) {
-        const auto is_zero = [&](Lane lane) { return Mark(lane.marks >> shift) == DEFINED && !uint8_t(lane.bits >> shift); };
+        const auto is_zero = [&](Lane lane) {
+            return Mark(lane.marks >> shift) == DEFINED && !uint8_t(lane.bits >> shift);
+        };
         const bool is_decided = is_and && (is_zero(a) || is_zero(b));
         marks |= uint64_t{is_decided ? DEFINED : std::min<Mark>(a.marks >> shift, b.marks >> shift)} << shift;
     }
@@ -132,7 +134,8 @@ void compare(Call call, AscendC::CMPMODE mode, const MaskReg& mask, MaskReg& dst
     write_masked(regrouped(dst, width_of(a)), row, mask);
 }
 
-void multiply_long(Call call, const MaskReg& mask, const Lanes& low, const Lanes& high, const Lanes& a, const Lanes& b) {
+void multiply_long(Call call, const MaskReg& mask, const Lanes& low, const Lanes& high, const Lanes& a,
+                   const Lanes& b) {
     begin(call, SHUFFLING, {low, high}, {a, b, lanes(mask)});
     require_one_of(call, a, types::I32 | types::U32);
     Row lows = row_of(a), highs = row_of(b);
@@ -170,7 +173,8 @@ void count_lanes(Call call, IndexOrder order, const Lanes& dst, const Lanes& sta
     for (uint32_t i = 0; i < count_of(dst); ++i) {
         const uint32_t steps = order == IndexOrder::INCREASE_ORDER ? i : count_of(dst) - 1 - i;
         const uint64_t first = start.scalar_bits;
-        row[i] = {dst.type & FLOATS ? bits_of_real(real_of(first, dst.type) + steps, dst.type) : first + steps, ALL_DEFINED};
+        row[i] = {dst.type & FLOATS ? bits_of_real(real_of(first, dst.type) + steps, dst.type) : first + steps,
+                  ALL_DEFINED};
     }
     write(dst, row);
 }

@@ -19,7 +19,8 @@ void watch_in_function(uint8_t* data, size_t bytes, bool writes, const char* nam
 }
 
 void watch_with_global(uint8_t* data, size_t bytes, bool writes, const char* name, Site site) {
-    if (uint64_t(data - core->local->values.data) < ub_bytes()) return watch_in_function(data, bytes, writes, name, site);
+    if (uint64_t(data - core->local->values.data) < ub_bytes())
+        return watch_in_function(data, bytes, writes, name, site);
     watch_global({data, data}, bytes, writes, name, site);  // the compiler reads such values before the function
 }
 

@@ -11,9 +11,9 @@ struct Spread {
 };
 // In the order of LoadDist.
 constexpr Spread SPREADS[] = {
-    {REPEAT_BYTES, 1}, {BLOCK_BYTES, 8}, {1, 256},        {2, 128},        {4, 64},   {1, 2},
-    {2, 2},            {1, 1, 2},        {2, 1, 2},       {2, 16},         {4, 8},    {1, 2, 1, true},
-    {2, 2, 1, true},   {4, 2, 1, true},  {1, 4, 1, true}, {1, 1, 2},       {2, 1, 2}, {4, 1, 2},
+    {REPEAT_BYTES, 1}, {BLOCK_BYTES, 8}, {1, 256},  {2, 128},  {4, 64},         {1, 2},          {2, 2},
+    {1, 1, 2},         {2, 1, 2},        {2, 16},   {4, 8},    {1, 2, 1, true}, {2, 2, 1, true}, {4, 2, 1, true},
+    {1, 4, 1, true},   {1, 1, 2},        {2, 1, 2}, {4, 1, 2},
 };
 
 // The chip orders a load after a store only if both use the same register.
@@ -40,11 +40,13 @@ void fetch(LocalAddress address, int64_t offset, uint64_t bytes, uint8_t* values
         mark_loose_stores(address.data + offset, inside, marks, dst.vectors);
     }
     if (inside < bytes) {
-        const Mark mark = mark_of_current([] { return text("%s reads outside the unified buffer", launch->current.name); });
+        const Mark mark =
+            mark_of_current([] { return text("%s reads outside the unified buffer", launch->current.name); });
         memset(marks + inside, mark, bytes - inside);
         memset(values + inside, 0, bytes - inside);
     }
-    if (lowest_mark(marks, bytes) == NEVER_WRITTEN) std::replace(marks, marks + bytes, NEVER_WRITTEN, mark_of_current());
+    if (lowest_mark(marks, bytes) == NEVER_WRITTEN)
+        std::replace(marks, marks + bytes, NEVER_WRITTEN, mark_of_current());
 }
 
 void spread_into(Vector& target, const Bytes& from, Spread spread, uint32_t first) {
@@ -65,9 +67,11 @@ void load_spread(Call call, Spread spread, Place place, bool is_aligned, const L
     begin(call, {Unit::LOAD, LOADING.latency, spread.step}, {dst, second}, {});
     const uint32_t bytes = REPEAT_BYTES / spread.copies * spread.step;
     Bytes from;
-    fetch(address_of(call, place, is_aligned ? std::min(bytes, BLOCK_BYTES) : 1), 0, bytes, from.values, from.marks, dst);
+    fetch(address_of(call, place, is_aligned ? std::min(bytes, BLOCK_BYTES) : 1), 0, bytes, from.values, from.marks,
+          dst);
     spread_into(*dst.vectors, from, spread, 0);
-    if (second.vectors || dst.vector_count == 2) spread_into(second.vectors ? *second.vectors : dst.vectors[1], from, spread, 1);
+    if (second.vectors || dst.vector_count == 2)
+        spread_into(second.vectors ? *second.vectors : dst.vectors[1], from, spread, 1);
 }
 
 // A block whose lanes the mask all leaves out becomes 0.

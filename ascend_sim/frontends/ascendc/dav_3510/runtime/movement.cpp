@@ -20,8 +20,8 @@ void require_halving(Call call, const Lanes& narrow, const Lanes& wide) {
     require_one_of(call, narrow, types::INTEGERS);
     require_one_of(call, wide, types::INTEGERS);
     if (wide.element_bytes == 2 * narrow.element_bytes) return;
-    stop("bad-instruction", call.site, "take one step for each halving of the width", "Reg::%s has no form for %s and %s",
-         call.name, name_of_type(narrow.type), name_of_type(wide.type));
+    stop("bad-instruction", call.site, "take one step for each halving of the width",
+         "Reg::%s has no form for %s and %s", call.name, name_of_type(narrow.type), name_of_type(wide.type));
 }
 
 }  // namespace

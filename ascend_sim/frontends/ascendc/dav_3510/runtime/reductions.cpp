@@ -14,7 +14,8 @@ uint64_t sum_of(const Lane* group, uint32_t count, Types type) {
 // A NaN beats every number.
 bool beats(uint64_t bits, uint64_t best, Types type, bool is_max) {
     if (type & types::INTEGERS) {
-        return is_max ? integer_of(bits, type) > integer_of(best, type) : integer_of(bits, type) < integer_of(best, type);
+        return is_max ? integer_of(bits, type) > integer_of(best, type)
+                      : integer_of(bits, type) < integer_of(best, type);
     }
     const double sign = is_max ? 1 : -1, a = sign * real_of(bits, type), b = sign * real_of(best, type);
     return !std::isnan(b) && (std::isnan(a) || a > b || (a == b && std::signbit(b) && !std::signbit(a)));
@@ -44,7 +45,8 @@ void reduce(Call call, ReduceType kind, Group group, const MaskReg& mask, const 
         for (uint32_t i = start; i < start + size; ++i) {
             if (!is_active(mask, i * width)) from[i] = {neutral(kind, src.type), ALL_DEFINED};
             marks = derived(marks, derived(from[i].marks, marks_of(mask, i * width)));
-            if (kind != ReduceType::SUM && beats(from[i].bits, from[best].bits, src.type, kind == ReduceType::MAX)) best = i;
+            if (kind != ReduceType::SUM && beats(from[i].bits, from[best].bits, src.type, kind == ReduceType::MAX))
+                best = i;
         }
         row[start / size] = {kind == ReduceType::SUM ? sum_of(&from[start], size, src.type) : from[best].bits, marks};
         if (kind != ReduceType::SUM && group == Group::REGISTER) row[1] = {best, marks};
@@ -70,7 +72,8 @@ void count_values(Call call, HistogramsBinType bins, HistogramsType kind, const 
     }
     Row row = row_of(dst);
     const uint32_t first = bins == HistogramsBinType::BIN0 ? 0 : count_of(dst);
-    for (uint32_t i = 0; i < count_of(dst); ++i) row[i] = {row[i].bits + counts[first + i], derived(row[i].marks, marks)};
+    for (uint32_t i = 0; i < count_of(dst); ++i)
+        row[i] = {row[i].bits + counts[first + i], derived(row[i].marks, marks)};
     write(dst, row);
 }
 

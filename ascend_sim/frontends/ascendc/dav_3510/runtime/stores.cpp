@@ -15,7 +15,8 @@ struct Packing {
 constexpr Packing PACKINGS[] = {{0, 0}, {1, 1}, {2, 2}, {4, 4}, {2, 1}, {4, 2}, {8, 4},
                                 {4, 1}, {1, 1}, {2, 2}, {4, 4}, {1, 1}, {2, 2}, {4, 4}};
 
-void put(LocalAddress address, int64_t offset, uint64_t bytes, const void* values, const void* marks, const Lanes& src) {
+void put(LocalAddress address, int64_t offset, uint64_t bytes, const void* values, const void* marks,
+         const Lanes& src) {
     if (!bytes) return;
     memcpy(write_local(address, offset, bytes, "the target"), marks, bytes);
     uint8_t* data = address.data + offset;

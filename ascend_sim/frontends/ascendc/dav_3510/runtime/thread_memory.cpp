@@ -63,7 +63,8 @@ void access(Block& block, uint8_t* data, size_t bytes, uint8_t kind, const char*
     }
     launch->current = {block.tick, PIPE_V, name, site};
     const bool writes = kind != ByteUse::READS_OLD;
-    block.lane_cycles += (is_local(data) ? LOCAL_CYCLES : GLOBAL_CYCLES) * (kind == ByteUse::IS_ATOMIC ? ATOMIC_FACTOR : 1);
+    block.lane_cycles +=
+        (is_local(data) ? LOCAL_CYCLES : GLOBAL_CYCLES) * (kind == ByteUse::IS_ATOMIC ? ATOMIC_FACTOR : 1);
     if (is_local(data)) {
         const LocalAddress address = local_address(data, site);
         if (kind != ByteUse::WRITES) {
@@ -133,7 +134,8 @@ void begin_atomic(void* address, void* found, uint32_t bytes, const char* name, 
     require_kernel(name, site);
     auto* data = static_cast<uint8_t*>(address);
     if (reinterpret_cast<uintptr_t>(address) % bytes) {
-        stop("bad-instruction", site, "align the address to the element's size", "the address of %s is not aligned", name);
+        stop("bad-instruction", site, "align the address to the element's size", "the address of %s is not aligned",
+             name);
     }
     if (Block* block = state_of_core<Threads>().block.get()) {
         access(*block, data, bytes, ByteUse::IS_ATOMIC, name, site);

@@ -92,7 +92,8 @@ Block& running_block(const char* name, Site site) {
     require_kernel(name, site);
     Block* block = state_of_core<Threads>().block.get();
     if (block) return *block;
-    stop("bad-instruction", site, "call the function with asc_vf_call and a dim3", "%s is used outside SIMT threads", name);
+    stop("bad-instruction", site, "call the function with asc_vf_call and a dim3", "%s is used outside SIMT threads",
+         name);
 }
 
 void run_threads(dim3 threads, void (*body)(const void*), const void* closure, Site site, const dim3* grid) {
@@ -148,8 +149,8 @@ void* shared_memory(uint64_t bytes, Site site) {
     const uint64_t used = core->local->used[static_cast<int>(Memory::UB)], room = round_up(bytes, BLOCK_BYTES);
     threads.array_bytes += room;
     if (used + threads.array_bytes > ub_bytes()) {
-        stop("out-of-bounds", site, "use smaller arrays", "the buffers need %lu bytes of the unified buffer, which has %lu",
-             used + threads.array_bytes, ub_bytes());
+        stop("out-of-bounds", site, "use smaller arrays",
+             "the buffers need %lu bytes of the unified buffer, which has %lu", used + threads.array_bytes, ub_bytes());
     }
     const uint64_t free = ub_bytes() - threads.array_bytes;
     array = bytes ? add_buffer(Memory::UB, free, bytes, site) : add_buffer(Memory::UB, 0, free, site);

@@ -7,34 +7,34 @@
 
 #define ASCEND_SIM_APPLY(Name, Basis, ...) \
     sim::apply(formulas::Basis, {#Name, site}, sim::manner_of<mode>(), mask, sim::lanes(dst), __VA_ARGS__)
-#define ASCEND_SIM_DECLARE(Basis) \
-    namespace formulas {            \
+#define ASCEND_SIM_DECLARE(Basis)    \
+    namespace formulas {             \
     extern const sim::Formula Basis; \
     }
-#define ASCEND_SIM_OF_ONE(Name, Basis)                                               \
-    ASCEND_SIM_DECLARE(Basis)                                                        \
-    template <typename = DefaultType, auto mode = MaskMergeMode::ZEROING, typename U>  \
-    void Name(U& dst, U& src, ASCEND_SIM_MASK) {                                       \
-        ASCEND_SIM_APPLY(Name, Basis, sim::lanes(src));                              \
+#define ASCEND_SIM_OF_ONE(Name, Basis)                                                \
+    ASCEND_SIM_DECLARE(Basis)                                                         \
+    template <typename = DefaultType, auto mode = MaskMergeMode::ZEROING, typename U> \
+    void Name(U& dst, U& src, ASCEND_SIM_MASK) {                                      \
+        ASCEND_SIM_APPLY(Name, Basis, sim::lanes(src));                               \
     }
-#define ASCEND_SIM_OF_TWO(Name, Basis)                                               \
-    ASCEND_SIM_DECLARE(Basis)                                                        \
-    template <typename = DefaultType, auto mode = MaskMergeMode::ZEROING, typename U>  \
-    void Name(U& dst, U& src0, U& src1, ASCEND_SIM_MASK) {                             \
-        ASCEND_SIM_APPLY(Name, Basis, sim::lanes(src0), sim::lanes(src1));           \
+#define ASCEND_SIM_OF_TWO(Name, Basis)                                                \
+    ASCEND_SIM_DECLARE(Basis)                                                         \
+    template <typename = DefaultType, auto mode = MaskMergeMode::ZEROING, typename U> \
+    void Name(U& dst, U& src0, U& src1, ASCEND_SIM_MASK) {                            \
+        ASCEND_SIM_APPLY(Name, Basis, sim::lanes(src0), sim::lanes(src1));            \
     }
-#define ASCEND_SIM_OF_SCALAR(Name, Basis)                                                                     \
-    ASCEND_SIM_DECLARE(Basis)                                                                                 \
-    template <typename = DefaultType, typename Value, MaskMergeMode mode = MaskMergeMode::ZEROING, typename U>  \
-    void Name(U& dst, U& src, Value value, ASCEND_SIM_MASK) {                                                   \
-        ASCEND_SIM_APPLY(Name, Basis, sim::lanes(src), sim::every_lane<U>(value));                            \
+#define ASCEND_SIM_OF_SCALAR(Name, Basis)                                                                      \
+    ASCEND_SIM_DECLARE(Basis)                                                                                  \
+    template <typename = DefaultType, typename Value, MaskMergeMode mode = MaskMergeMode::ZEROING, typename U> \
+    void Name(U& dst, U& src, Value value, ASCEND_SIM_MASK) {                                                  \
+        ASCEND_SIM_APPLY(Name, Basis, sim::lanes(src), sim::every_lane<U>(value));                             \
     }
-#define ASCEND_SIM_SHIFT(Name)                                                                             \
-    ASCEND_SIM_OF_SCALAR(Name##s, Name)                                                                    \
-    template <typename = DefaultType, typename = DefaultType, MaskMergeMode mode = MaskMergeMode::ZEROING, \
-              typename U, typename V>                                                                      \
-    void Name(U& dst, U& src, V& shifts, ASCEND_SIM_MASK) {                                                \
-        ASCEND_SIM_APPLY(Name, Name, sim::lanes(src), sim::lanes(shifts));                                 \
+#define ASCEND_SIM_SHIFT(Name)                                                                                         \
+    ASCEND_SIM_OF_SCALAR(Name##s, Name)                                                                                \
+    template <typename = DefaultType, typename = DefaultType, MaskMergeMode mode = MaskMergeMode::ZEROING, typename U, \
+              typename V>                                                                                              \
+    void Name(U& dst, U& src, V& shifts, ASCEND_SIM_MASK) {                                                            \
+        ASCEND_SIM_APPLY(Name, Name, sim::lanes(src), sim::lanes(shifts));                                             \
     }
 
 namespace AscendC::Reg {
@@ -84,16 +84,16 @@ void Mull(U& low, U& high, U& src0, U& src1, ASCEND_SIM_MASK) {
     sim::multiply_long({"Mull", site}, mask, sim::lanes(low), sim::lanes(high), sim::lanes(src0), sim::lanes(src1));
 }
 
-#define ASCEND_SIM_WITH_CARRY(Name, subtracts)                                                                        \
-    template <typename = DefaultType, typename U>                                                                     \
-    void Name(MaskReg& carry, U& dst, U& src0, U& src1, ASCEND_SIM_MASK) {                                            \
-        sim::add_with_carry({#Name, site}, subtracts, mask, carry, sim::lanes(dst), sim::lanes(src0), sim::lanes(src1), \
-                            nullptr);                                                                                 \
-    }                                                                                                                 \
-    template <typename = DefaultType, typename U>                                                                     \
-    void Name##C(MaskReg& carry, U& dst, U& src0, U& src1, MaskReg& carryIn, ASCEND_SIM_MASK) {                       \
-        sim::add_with_carry({#Name "C", site}, subtracts, mask, carry, sim::lanes(dst), sim::lanes(src0),             \
-                            sim::lanes(src1), &carryIn);                                                              \
+#define ASCEND_SIM_WITH_CARRY(Name, subtracts)                                                            \
+    template <typename = DefaultType, typename U>                                                         \
+    void Name(MaskReg& carry, U& dst, U& src0, U& src1, ASCEND_SIM_MASK) {                                \
+        sim::add_with_carry({#Name, site}, subtracts, mask, carry, sim::lanes(dst), sim::lanes(src0),     \
+                            sim::lanes(src1), nullptr);                                                   \
+    }                                                                                                     \
+    template <typename = DefaultType, typename U>                                                         \
+    void Name##C(MaskReg& carry, U& dst, U& src0, U& src1, MaskReg& carryIn, ASCEND_SIM_MASK) {           \
+        sim::add_with_carry({#Name "C", site}, subtracts, mask, carry, sim::lanes(dst), sim::lanes(src0), \
+                            sim::lanes(src1), &carryIn);                                                  \
     }
 ASCEND_SIM_WITH_CARRY(Add, false)
 ASCEND_SIM_WITH_CARRY(Sub, true)
@@ -109,10 +109,10 @@ template <typename = DefaultType, CMPMODE mode = CMPMODE::EQ, typename U>
 void Compare(MaskReg& dst, U& src0, U& src1, ASCEND_SIM_MASK) {
     sim::compare({"Compare", site}, mode, mask, dst, sim::lanes(src0), sim::lanes(src1));
 }
-#define ASCEND_SIM_COMPARE(Name)                                                                    \
-    template <typename = DefaultType, CMPMODE mode = CMPMODE::EQ, typename U, typename Value>       \
-    void Name(MaskReg& dst, U& src, Value value, ASCEND_SIM_MASK) {                                 \
-        sim::compare({#Name, site}, mode, mask, dst, sim::lanes(src), sim::every_lane<U>(value));   \
+#define ASCEND_SIM_COMPARE(Name)                                                                  \
+    template <typename = DefaultType, CMPMODE mode = CMPMODE::EQ, typename U, typename Value>     \
+    void Name(MaskReg& dst, U& src, Value value, ASCEND_SIM_MASK) {                               \
+        sim::compare({#Name, site}, mode, mask, dst, sim::lanes(src), sim::every_lane<U>(value)); \
     }
 ASCEND_SIM_COMPARE(Compares)
 ASCEND_SIM_COMPARE(CompareScalar)
@@ -129,37 +129,38 @@ void Truncate(U& dst, U& src, ASCEND_SIM_MASK) {
 }
 
 ASCEND_SIM_DECLARE(ExpSub)
-#define ASCEND_SIM_FUSED(Prefix)                                                                                    \
-    template <typename = DefaultType, typename = DefaultType, RegLayout layout = RegLayout::ZERO,                   \
-              MaskMergeMode mode = MaskMergeMode::ZEROING, typename U, typename V>                                  \
-    void Prefix##ExpSub(U& dst, V& src0, V& src1, ASCEND_SIM_MASK) {                                                \
-        if constexpr (std::is_same_v<U, V>) {                                                                       \
-            ASCEND_SIM_APPLY(ExpSub, ExpSub, sim::lanes(src0), sim::lanes(src1));                                   \
-        } else {                                                                                                    \
-            U wide0, wide1;                                                                                         \
-            sim::cast({"ExpSub", site}, {layout}, mask, sim::lanes(wide0), sim::lanes(src0));                       \
-            sim::cast({"ExpSub", site}, {layout}, mask, sim::lanes(wide1), sim::lanes(src1));                       \
-            ASCEND_SIM_APPLY(ExpSub, ExpSub, sim::lanes(wide0), sim::lanes(wide1));                                 \
-        }                                                                                                           \
-    }                                                                                                               \
-    template <typename = DefaultType, typename = DefaultType, typename Value, RegLayout layout = RegLayout::ZERO,   \
-              typename U, typename V>                                                                               \
-    void Prefix##MulsCast(U& dst, V& src, Value value, ASCEND_SIM_MASK) {                                           \
-        V product;                                                                                                  \
-        Muls(product, src, value, mask, site);                                                                      \
-        const CastTrait trait{layout, SatMode::NO_SAT, MaskMergeMode::ZEROING, RoundMode::CAST_ROUND};              \
-        sim::cast({"MulsCast", site}, trait, mask, sim::lanes(dst), sim::lanes(product));                           \
+#define ASCEND_SIM_FUSED(Prefix)                                                                                  \
+    template <typename = DefaultType, typename = DefaultType, RegLayout layout = RegLayout::ZERO,                 \
+              MaskMergeMode mode = MaskMergeMode::ZEROING, typename U, typename V>                                \
+    void Prefix##ExpSub(U& dst, V& src0, V& src1, ASCEND_SIM_MASK) {                                              \
+        if constexpr (std::is_same_v<U, V>) {                                                                     \
+            ASCEND_SIM_APPLY(ExpSub, ExpSub, sim::lanes(src0), sim::lanes(src1));                                 \
+        } else {                                                                                                  \
+            U wide0, wide1;                                                                                       \
+            sim::cast({"ExpSub", site}, {layout}, mask, sim::lanes(wide0), sim::lanes(src0));                     \
+            sim::cast({"ExpSub", site}, {layout}, mask, sim::lanes(wide1), sim::lanes(src1));                     \
+            ASCEND_SIM_APPLY(ExpSub, ExpSub, sim::lanes(wide0), sim::lanes(wide1));                               \
+        }                                                                                                         \
+    }                                                                                                             \
+    template <typename = DefaultType, typename = DefaultType, typename Value, RegLayout layout = RegLayout::ZERO, \
+              typename U, typename V>                                                                             \
+    void Prefix##MulsCast(U& dst, V& src, Value value, ASCEND_SIM_MASK) {                                         \
+        V product;                                                                                                \
+        Muls(product, src, value, mask, site);                                                                    \
+        const CastTrait trait{layout, SatMode::NO_SAT, MaskMergeMode::ZEROING, RoundMode::CAST_ROUND};            \
+        sim::cast({"MulsCast", site}, trait, mask, sim::lanes(dst), sim::lanes(product));                         \
     }
 ASCEND_SIM_FUSED()
 ASCEND_SIM_FUSED(Fused)
 #undef ASCEND_SIM_FUSED
 
-#define ASCEND_SIM_REDUCE(Name, kind, group, ...)                                                      \
-    template <__VA_ARGS__, MaskMergeMode = MaskMergeMode::ZEROING, typename U, typename V>             \
-    void Name(U& dst, const V& src, ASCEND_SIM_MASK) {                                                 \
-        sim::reduce({#Name, site}, kind, sim::Group::group, mask, sim::lanes(dst), sim::lanes(src));   \
+#define ASCEND_SIM_REDUCE(Name, kind, group, ...)                                                    \
+    template <__VA_ARGS__, MaskMergeMode = MaskMergeMode::ZEROING, typename U, typename V>           \
+    void Name(U& dst, const V& src, ASCEND_SIM_MASK) {                                               \
+        sim::reduce({#Name, site}, kind, sim::Group::group, mask, sim::lanes(dst), sim::lanes(src)); \
     }
-ASCEND_SIM_REDUCE(Reduce, kind, REGISTER, ReduceType kind = ReduceType::SUM, typename = DefaultType, typename = DefaultType)
+ASCEND_SIM_REDUCE(Reduce, kind, REGISTER, ReduceType kind = ReduceType::SUM, typename = DefaultType,
+                  typename = DefaultType)
 ASCEND_SIM_REDUCE(ReduceDataBlock, kind, BLOCK, ReduceType kind = ReduceType::SUM, typename = DefaultType)
 ASCEND_SIM_REDUCE(PairReduceElem, ReduceType::SUM, PAIR, PairReduce = PairReduce::SUM, typename = DefaultType)
 ASCEND_SIM_REDUCE(ReduceSum, ReduceType::SUM, REGISTER, typename = DefaultType, typename = DefaultType)

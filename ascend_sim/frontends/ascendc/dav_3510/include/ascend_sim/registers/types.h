@@ -25,10 +25,10 @@ struct Manner {
 
 namespace AscendC {
 
-#define ASCEND_SIM_ALGORITHMS(Name, ...)    \
-    enum class Name##Algo { __VA_ARGS__ };  \
-    struct Name##Config {                   \
-        Name##Algo algo{};                  \
+#define ASCEND_SIM_ALGORITHMS(Name, ...) \
+    enum class Name##Algo{__VA_ARGS__};  \
+    struct Name##Config {                \
+        Name##Algo algo{};               \
     };
 #define ASCEND_SIM_PRECISIONS INTRINSIC, PRECISION_1ULP_FTZ_TRUE, PRECISION_1ULP_FTZ_FALSE
 ASCEND_SIM_ALGORITHMS(Exp, ASCEND_SIM_PRECISIONS)

@@ -21,19 +21,19 @@ T atomically(T* address, Update update, const char* name, Site site) {
 
 }  // namespace ascend_sim::simt
 
-#define ASCEND_SIM_ATOMIC_AS(name, formula, ...)                                                       \
-    template <typename T, typename V = std::remove_cv_t<T>>                                            \
-    V name(T* address, __VA_ARGS__, ascend_sim::Site site = ascend_sim::Site()) {                      \
+#define ASCEND_SIM_ATOMIC_AS(name, formula, ...)                                                                    \
+    template <typename T, typename V = std::remove_cv_t<T>>                                                         \
+    V name(T* address, __VA_ARGS__, ascend_sim::Site site = ascend_sim::Site()) {                                   \
         return ascend_sim::simt::atomically(address, [&]([[maybe_unused]] V old) { return formula; }, #name, site); \
     }
-#define ASCEND_SIM_ATOMIC(name, Name, formula, ...)                                  \
-    ASCEND_SIM_ATOMIC_AS(asc_atomic_##name, formula, __VA_ARGS__)                    \
-    ASCEND_SIM_ATOMIC_AS(atomic##Name, formula, __VA_ARGS__)                         \
-    namespace AscendC {                                                              \
-    ASCEND_SIM_ATOMIC_AS(Atomic##Name, formula, __VA_ARGS__)                         \
-    namespace Simt {                                                                 \
-    using AscendC::Atomic##Name;                                                     \
-    }                                                                                \
+#define ASCEND_SIM_ATOMIC(name, Name, formula, ...)               \
+    ASCEND_SIM_ATOMIC_AS(asc_atomic_##name, formula, __VA_ARGS__) \
+    ASCEND_SIM_ATOMIC_AS(atomic##Name, formula, __VA_ARGS__)      \
+    namespace AscendC {                                           \
+    ASCEND_SIM_ATOMIC_AS(Atomic##Name, formula, __VA_ARGS__)      \
+    namespace Simt {                                              \
+    using AscendC::Atomic##Name;                                  \
+    }                                                             \
     }
 #define ASCEND_SIM_GIVEN std::common_type_t<T> value
 
@@ -42,7 +42,7 @@ ASCEND_SIM_ATOMIC(sub, Sub, old - value, ASCEND_SIM_GIVEN)
 ASCEND_SIM_ATOMIC(exch, Exch, value, ASCEND_SIM_GIVEN)
 ASCEND_SIM_ATOMIC(max, Max, old < value ? value : old, ASCEND_SIM_GIVEN)
 ASCEND_SIM_ATOMIC(min, Min, value < old ? value : old, ASCEND_SIM_GIVEN)
-ASCEND_SIM_ATOMIC(and, And, old & value, ASCEND_SIM_GIVEN)
+ASCEND_SIM_ATOMIC(and, And, old& value, ASCEND_SIM_GIVEN)
 ASCEND_SIM_ATOMIC(or, Or, old | value, ASCEND_SIM_GIVEN)
 ASCEND_SIM_ATOMIC(xor, Xor, old ^ value, ASCEND_SIM_GIVEN)
 ASCEND_SIM_ATOMIC(inc, Inc, old >= value ? 0 : old + 1, ASCEND_SIM_GIVEN)

@@ -5,10 +5,10 @@
 
 #include "../small_numbers.h"
 
-#define ASCEND_SIM_VECTORS(name, T)                                        \
-    struct name##2 { T x, y; };                                            \
-    struct name##4 { T x, y, z, w; };                                      \
-    inline name##2 make_##name##2(T x, T y) { return {x, y}; }             \
+#define ASCEND_SIM_VECTORS(name, T)                            \
+    struct name##2 { T x, y; };                                \
+    struct name##4 { T x, y, z, w; };                          \
+    inline name##2 make_##name##2(T x, T y) { return {x, y}; } \
     inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 ASCEND_SIM_VECTORS(float, float)
 ASCEND_SIM_VECTORS(int, int32_t)
@@ -27,11 +27,11 @@ struct bfloat16x2_t {
 
 #define ASCEND_SIM_CONVERSION(name, From, To, mode) \
     inline To name(From value) { return ascend_sim::convert<To>(value, AscendC::RoundMode::CAST_##mode); }
-#define ASCEND_SIM_CONVERSIONS(name, From, To)          \
-    ASCEND_SIM_CONVERSION(name##_rn, From, To, RINT)    \
-    ASCEND_SIM_CONVERSION(name##_rna, From, To, ROUND)  \
-    ASCEND_SIM_CONVERSION(name##_rz, From, To, TRUNC)   \
-    ASCEND_SIM_CONVERSION(name##_rd, From, To, FLOOR)   \
+#define ASCEND_SIM_CONVERSIONS(name, From, To)         \
+    ASCEND_SIM_CONVERSION(name##_rn, From, To, RINT)   \
+    ASCEND_SIM_CONVERSION(name##_rna, From, To, ROUND) \
+    ASCEND_SIM_CONVERSION(name##_rz, From, To, TRUNC)  \
+    ASCEND_SIM_CONVERSION(name##_rd, From, To, FLOOR)  \
     ASCEND_SIM_CONVERSION(name##_ru, From, To, CEIL)
 ASCEND_SIM_CONVERSION(__half2float, half, float, RINT)
 ASCEND_SIM_CONVERSION(__bfloat162float, bfloat16_t, float, RINT)
@@ -68,11 +68,11 @@ inline bool __hisinf(float value) { return __builtin_isinf(value); }
 // The host's library declares this name, but does not export it.
 #define __expf expf
 
-#define ASCEND_SIM_SCALAR(Name, formula) \
-    template <typename T>                  \
-    T Name(T value) {                      \
+#define ASCEND_SIM_SCALAR(Name, formula)     \
+    template <typename T>                    \
+    T Name(T value) {                        \
         const ascend_sim::Wide<T> x = value; \
-        return static_cast<T>(formula);    \
+        return static_cast<T>(formula);      \
     }
 ASCEND_SIM_SCALAR(__habs, fabsf(x))
 ASCEND_SIM_SCALAR(hceil, ceilf(x))
@@ -118,9 +118,9 @@ ASCEND_SIM_SCALAR(Trunc, truncf(x))
 #undef ASCEND_SIM_SCALAR
 
 #define ASCEND_SIM_SCALAR(Name, formula) \
-    template <typename T>                  \
-    T Name(T a, T b) {                     \
-        return static_cast<T>(formula);    \
+    template <typename T>                \
+    T Name(T a, T b) {                   \
+        return static_cast<T>(formula);  \
     }
 ASCEND_SIM_SCALAR(Atan2, atan2f(a, b))
 ASCEND_SIM_SCALAR(Max, a < b || a != a ? b : a)

@@ -56,7 +56,8 @@ std::enable_if_t<std::is_invocable_v<decltype(function), Arguments&...>> call(Si
 namespace ascend_sim {
 // `kernel<<<blocks, threads, bytes, stream>>>` runs the whole kernel as threads.
 template <typename Function>
-auto launcher(const char* name, Function function, dim3 blocks, dim3 threads, size_t, void* stream, Site site = Site()) {
+auto launcher(const char* name, Function function, dim3 blocks, dim3 threads, size_t, void* stream,
+              Site site = Site()) {
     const auto as_threads = [=](auto&... arguments) {
         simt::run_threads(threads, [&] { function(arguments...); }, site, &blocks);
     };

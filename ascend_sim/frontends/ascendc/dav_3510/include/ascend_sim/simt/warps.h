@@ -55,29 +55,29 @@ T fold(T value, Combine combine, Site site) {
 }  // namespace ascend_sim::simt
 
 #define ASCEND_SIM_SITE ascend_sim::Site site = ascend_sim::Site()
-#define ASCEND_SIM_SHUFFLE(name, source)                                           \
-    template <typename T>                                                          \
-    T name(T value, int32_t other, int32_t width = warpSize, ASCEND_SIM_SITE) {    \
-        ascend_sim::require_range(site, #name, "the width", width, 1, warpSize);   \
-        [[maybe_unused]] const int64_t own = ascend_sim::simt::lane() % width;     \
-        return ascend_sim::simt::shuffle(value, source, width, site);              \
+#define ASCEND_SIM_SHUFFLE(name, source)                                         \
+    template <typename T>                                                        \
+    T name(T value, int32_t other, int32_t width = warpSize, ASCEND_SIM_SITE) {  \
+        ascend_sim::require_range(site, #name, "the width", width, 1, warpSize); \
+        [[maybe_unused]] const int64_t own = ascend_sim::simt::lane() % width;   \
+        return ascend_sim::simt::shuffle(value, source, width, site);            \
     }
-#define ASCEND_SIM_WARP_FOLD(name, formula)                                             \
-    template <typename T>                                                          \
-    T name(T value, ASCEND_SIM_SITE) {                                             \
+#define ASCEND_SIM_WARP_FOLD(name, formula)                                           \
+    template <typename T>                                                             \
+    T name(T value, ASCEND_SIM_SITE) {                                                \
         return ascend_sim::simt::fold(value, [](T a, T b) { return formula; }, site); \
     }
-#define ASCEND_SIM_WARP(shfl, up, down, butterfly, add, max, min, all, any, votes, active)                  \
-    ASCEND_SIM_SHUFFLE(shfl, other&(width - 1))                                                             \
-    ASCEND_SIM_SHUFFLE(up, own - other)                                                                     \
-    ASCEND_SIM_SHUFFLE(down, own + other)                                                                   \
-    ASCEND_SIM_SHUFFLE(butterfly, own ^ other)                                                              \
-    ASCEND_SIM_WARP_FOLD(add, a + b)                                                                             \
-    ASCEND_SIM_WARP_FOLD(max, a < b ? b : a)                                                                     \
-    ASCEND_SIM_WARP_FOLD(min, b < a ? b : a)                                                                     \
-    inline int32_t all(int32_t vote, ASCEND_SIM_SITE) { return !ascend_sim::simt::ballot(!vote, site); }    \
-    inline int32_t any(int32_t vote, ASCEND_SIM_SITE) { return !!ascend_sim::simt::ballot(vote, site); }    \
-    inline uint32_t votes(int32_t vote, ASCEND_SIM_SITE) { return ascend_sim::simt::ballot(vote, site); }   \
+#define ASCEND_SIM_WARP(shfl, up, down, butterfly, add, max, min, all, any, votes, active)                \
+    ASCEND_SIM_SHUFFLE(shfl, other&(width - 1))                                                           \
+    ASCEND_SIM_SHUFFLE(up, own - other)                                                                   \
+    ASCEND_SIM_SHUFFLE(down, own + other)                                                                 \
+    ASCEND_SIM_SHUFFLE(butterfly, own ^ other)                                                            \
+    ASCEND_SIM_WARP_FOLD(add, a + b)                                                                      \
+    ASCEND_SIM_WARP_FOLD(max, a < b ? b : a)                                                              \
+    ASCEND_SIM_WARP_FOLD(min, b < a ? b : a)                                                              \
+    inline int32_t all(int32_t vote, ASCEND_SIM_SITE) { return !ascend_sim::simt::ballot(!vote, site); }  \
+    inline int32_t any(int32_t vote, ASCEND_SIM_SITE) { return !!ascend_sim::simt::ballot(vote, site); }  \
+    inline uint32_t votes(int32_t vote, ASCEND_SIM_SITE) { return ascend_sim::simt::ballot(vote, site); } \
     inline uint32_t active(ASCEND_SIM_SITE) { return ascend_sim::simt::ballot(true, site); }
 
 ASCEND_SIM_WARP(asc_shfl, asc_shfl_up, asc_shfl_down, asc_shfl_xor, asc_reduce_add, asc_reduce_max, asc_reduce_min,

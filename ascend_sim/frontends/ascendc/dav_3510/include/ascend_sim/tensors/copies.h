@@ -15,26 +15,30 @@ struct LoopModeParams {
     LoopModeParams() = default;
     LoopModeParams(uint32_t inner, uint32_t outer, uint64_t innerSrc, uint64_t innerDst, uint64_t outerSrc,
                    uint64_t outerDst)
-        : loop1Size(inner), loop2Size(outer), loop1SrcStride(innerSrc), loop1DstStride(innerDst),
-          loop2SrcStride(outerSrc), loop2DstStride(outerDst) {}
+        : loop1Size(inner),
+          loop2Size(outer),
+          loop1SrcStride(innerSrc),
+          loop1DstStride(innerDst),
+          loop2SrcStride(outerSrc),
+          loop2DstStride(outerDst) {}
 };
 void SetLoopModePara(const LoopModeParams& params, DataCopyMVType direction, Site site = Site());
 inline void ResetLoopModePara(DataCopyMVType direction) { SetLoopModePara({1, 1, 0, 0, 0, 0}, direction); }
 
-#define ASCEND_SIM_DATA_COPY_PAD(Params, PadParams)                                                              \
-    template <typename T, PaddingMode mode>                                                                      \
-    void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& params,                \
-                     const PadParams& pad, Site site = Site()) {                                                 \
-        if (mode == PaddingMode::Normal) return DataCopyPad<T>(dst, src, params, pad, site);                     \
+#define ASCEND_SIM_DATA_COPY_PAD(Params, PadParams)                                                                \
+    template <typename T, PaddingMode mode>                                                                        \
+    void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& params,                  \
+                     const PadParams& pad, Site site = Site()) {                                                   \
+        if (mode == PaddingMode::Normal) return DataCopyPad<T>(dst, src, params, pad, site);                       \
         const ascend_sim::Rows rows{"DataCopyPad", params.blockCount, params.blockLen, params.srcStride, 0, true}; \
-        ascend_sim::copy_rows(dst.address, src.address, rows, site, {0, 0, nullptr, sizeof(T)});                 \
-    }                                                                                                            \
-    template <typename T, PaddingMode mode>                                                                      \
-    void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& params,                \
-                     Site site = Site()) {                                                                       \
-        if (mode == PaddingMode::Normal) return DataCopyPad<T>(dst, src, params, site);                          \
+        ascend_sim::copy_rows(dst.address, src.address, rows, site, {0, 0, nullptr, sizeof(T)});                   \
+    }                                                                                                              \
+    template <typename T, PaddingMode mode>                                                                        \
+    void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& params,                  \
+                     Site site = Site()) {                                                                         \
+        if (mode == PaddingMode::Normal) return DataCopyPad<T>(dst, src, params, site);                            \
         const ascend_sim::Rows rows{"DataCopyPad", params.blockCount, params.blockLen, 0, params.dstStride, true}; \
-        ascend_sim::copy_rows(dst.address, src.address, rows, site);                                             \
+        ascend_sim::copy_rows(dst.address, src.address, rows, site);                                               \
     }
 ASCEND_SIM_DATA_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)
 ASCEND_SIM_DATA_COPY_PAD(DataCopyParams, DataCopyPadParams)
@@ -88,9 +92,10 @@ void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const NdDma
     const NdDmaLoopInfo<dim>& loops = params.loopInfo;
     ascend_sim::CopyAxis axes[dim];
     for (int axis = 0; axis < dim; ++axis) {
-        axes[axis] = {loops.loopSrcStride[axis], loops.loopDstStride[axis], loops.loopSize[axis],
-                      config.loopLpSize == NdDmaConfig::unsetPad ? loops.loopLpSize[axis] : uint64_t{config.loopLpSize},
-                      config.loopRpSize == NdDmaConfig::unsetPad ? loops.loopRpSize[axis] : uint64_t{config.loopRpSize}};
+        axes[axis] = {
+            loops.loopSrcStride[axis], loops.loopDstStride[axis], loops.loopSize[axis],
+            config.loopLpSize == NdDmaConfig::unsetPad ? loops.loopLpSize[axis] : uint64_t{config.loopLpSize},
+            config.loopRpSize == NdDmaConfig::unsetPad ? loops.loopRpSize[axis] : uint64_t{config.loopRpSize}};
     }
     ascend_sim::copy_axes(dst.address, src.address, axes, dim, sizeof(T),
                           config.isNearestValueMode ? nullptr : &params.constantValue, site);

@@ -32,10 +32,10 @@ struct FmodConfig {
 };
 
 // Every algorithm is the host's function here.
-#define ASCEND_SIM_CONFIGURED(Name, ...)                                                            \
-    template <typename T, __VA_ARGS__ const Name##Config&, typename... Rest>                        \
-    __attribute__((noinline)) void Name(const LocalTensor<T>& dst, const Rest&... rest) {           \
-        Name(dst, rest..., ASCEND_SIM_CALLER);                                                      \
+#define ASCEND_SIM_CONFIGURED(Name, ...)                                                  \
+    template <typename T, __VA_ARGS__ const Name##Config&, typename... Rest>              \
+    __attribute__((noinline)) void Name(const LocalTensor<T>& dst, const Rest&... rest) { \
+        Name(dst, rest..., ASCEND_SIM_CALLER);                                            \
     }
 ASCEND_SIM_CONFIGURED(Div)
 ASCEND_SIM_CONFIGURED(Exp)
@@ -57,13 +57,13 @@ void Truncate(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t cou
     Cast(dst, src, mode == RoundMode::CAST_NONE ? RoundMode::CAST_RINT : mode, count, site);
 }
 
-#define ASCEND_SIM_INTERLEAVE(Name, undoes)                                                                    \
-    template <typename T>                                                                                      \
-    void Name(const LocalTensor<T>& dst0, const LocalTensor<T>& dst1, const LocalTensor<T>& src0,              \
-              const LocalTensor<T>& src1, int32_t count, Site site = Site()) {                                 \
-        using namespace ascend_sim;                                                                            \
-        const Operand second = strided(src1);                                                                  \
-        interleave_tensors(undoes, strided(dst0), strided(dst1), strided(src0), &second, count, site);         \
+#define ASCEND_SIM_INTERLEAVE(Name, undoes)                                                            \
+    template <typename T>                                                                              \
+    void Name(const LocalTensor<T>& dst0, const LocalTensor<T>& dst1, const LocalTensor<T>& src0,      \
+              const LocalTensor<T>& src1, int32_t count, Site site = Site()) {                         \
+        using namespace ascend_sim;                                                                    \
+        const Operand second = strided(src1);                                                          \
+        interleave_tensors(undoes, strided(dst0), strided(dst1), strided(src0), &second, count, site); \
     }
 ASCEND_SIM_INTERLEAVE(Interleave, false)
 ASCEND_SIM_INTERLEAVE(DeInterleave, true)
