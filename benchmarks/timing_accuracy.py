@@ -1,33 +1,36 @@
 """The cost model's error on measured kernels, beside two baselines. Prints the tables of docs/timing.md.
 
-python benchmarks/timing_accuracy.py kernel-times.csv --plot docs/images/timing.png
+python benchmarks/timing_accuracy.py kernel-times.csv kernel-times-2.csv --plot docs/images/timing.png
 """
 
 import argparse
 import sys
+import time
 
 import numpy as np
 
 from ascend_sim.core.arch import Arch
 from ascend_sim.timing import FAMILIES
-from ascend_sim.timing.fitting import FOLDS, collect, cross_validate, error_percentiles
-from ascend_sim.timing.formulas import FLOAT16_MACS, Peaks
+from ascend_sim.timing.calibration import Calibration
+from ascend_sim.timing.fitting import FOLDS, FROM_SCRATCH, LEAST_GAIN, cross_validate, design_of, fit
+from ascend_sim.timing.formulas import Peaks, macs_per_cycle
+from ascend_sim.timing.samples import Batch, collect, error_percentiles
+from ascend_sim.timing.solving import NOISE, TAILS, FitProblem
 from ascend_sim.trace.work import read_measurement_table
 
 COLOURS = {Arch.DAV_1001: "#0072b2", Arch.DAV_2201: "#d55e00", Arch.DAV_3510: "#009e73"}
 
 
-def baselines(sample):
+def baselines(soc, case):
     """In ns: a roofline, and the formula of the vendor's msmodeling. Both get the bytes that the model counts."""
-    peaks, load = Peaks.of(sample.soc), sample.case.load
+    peaks, load = Peaks.of(soc), case.load
     memory = (load.read + load.written) / peaks.hbm_rate
-    is_matmul = sample.case.family == "matmul"
+    is_matmul = hasattr(load, "operand_size")
     if is_matmul:
-        macs = peaks.float32_macs if load.operand_size > 2 else FLOAT16_MACS * 2 / load.operand_size
-        compute = sample.case.flops / (2 * macs * peaks.cube_cores * peaks.ghz)
+        compute = case.flops / (2 * macs_per_cycle(load.operand_size, peaks) * peaks.cube_cores * peaks.ghz)
     else:
         compute = getattr(load, "span", 0) / (256 * peaks.vector_cores * peaks.ghz)
-    bandwidth_share, cube_share = (0.8, 0.9) if sample.soc.arch is Arch.DAV_3510 else (0.6, 0.7)
+    bandwidth_share, cube_share = (0.8, 0.9) if soc.arch is Arch.DAV_3510 else (0.6, 0.7)
     vendor = max(memory / bandwidth_share, is_matmul * compute / cube_share) + (5000 if is_matmul else 2000)
     return max(memory, compute), vendor
 
@@ -48,40 +51,92 @@ def plot(path, measured, predicted, archs):
     figure.savefig(path, dpi=100)
 
 
+def compare_sizes(samples, groups):
+    measured = np.array([sample.duration_ns for sample in samples])
+    print("| least gain | factors | " + " | ".join(groups) + " |")
+    for gain in 0, LEAST_GAIN, 4 * LEAST_GAIN:
+        count = sum(map(len, fit(samples, None, gain).factors.values()))
+        predicted = cross_validate(samples, None, least_gain=gain)
+        scores = ("{:.1f} / {:.0f}".format(*error_percentiles(predicted[at], measured[at])) for at in groups.values())
+        print(f"| {gain:g} | {count} | " + " | ".join(scores) + " |", flush=True)
+
+
+def compare_solvers(samples):
+    """The same cost, from the same start, with the same Jacobian."""
+    from scipy import optimize, sparse
+
+    batch = Batch(samples)
+    problem = FitProblem(samples, batch, batch.values(Calibration()), design_of(samples, batch, FROM_SCRATCH)[1])
+    start = np.zeros(problem.design.shape[1])
+
+    def softened(errors):
+        return np.sign(errors) * np.sqrt(TAILS * np.log1p((errors / NOISE) ** 2 / TAILS))
+
+    def jacobian(unknowns):
+        errors = problem.errors(unknowns)
+        slopes = (softened(errors + 1e-6) - softened(errors)) / 1e-6
+        return sparse.vstack([sparse.diags_array(slopes) @ problem.jacobian(unknowns), sparse.eye_array(len(start))])
+
+    def theirs():
+        return optimize.least_squares(lambda u: np.r_[softened(problem.errors(u)), u], start, jacobian, max_nfev=24).x
+
+    for name, solver in ("ours", problem.minimum), ("scipy's least_squares", theirs):
+        began = time.process_time()
+        print(f"{name}: a cost of {problem.cost(solver()):,.0f} after {time.process_time() - began:.1f} s", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("table", help="the measurements, in the layout that `ascend-sim calibrate` reads")
+    parser.add_argument(
+        "table", help="measurements of vector kernels and matmuls, as `ascend-sim calibrate` reads them"
+    )
+    parser.add_argument("second", help="measurements of attention, int8 matmuls and other kernels")
+    parser.add_argument("--sizes", action="store_true", help="compare models with more and fewer factors instead")
+    parser.add_argument("--solvers", action="store_true", help="compare our solver with scipy's instead")
     parser.add_argument("--plot", metavar="PNG", help="where to draw predicted against measured")
     args = parser.parse_args()
-    samples = collect(read_measurement_table(args.table, None))
+    first, second = (collect(read_measurement_table(path, None)) for path in (args.table, args.second))
+    samples = first + second
     measured = np.array([sample.duration_ns for sample in samples])
     socs, archs, families, kernels = np.array(
         [(each.soc.name, each.soc.arch, each.case.family, each.case.kernel) for each in samples]
     ).T
-    roofline, vendor = np.array([baselines(sample) for sample in samples]).T
+    is_first = np.arange(len(samples)) < len(first)
+    is_attention, is_int8 = families == "attention", ~is_first & (kernels == "QuantBatchMatmul")
+    groups = {
+        "vector kernels and matmuls": is_first,
+        "attention": is_attention,
+        "int8 matmul, with its quantisation": is_int8,
+        "the other kernels": ~(is_first | is_attention | is_int8),
+    }
+    if args.sizes or args.solvers:
+        return compare_sizes(samples, groups) if args.sizes else compare_solvers(samples)
+    sums = [np.sum([baselines(each.soc, case) for case in (each.case, *each.others)], axis=0) for each in samples]
+    roofline, vendor = np.array(sums).T
     model = cross_validate(samples, None)
 
     def row(label, chosen, predicted):
         scores = [error_percentiles(times[chosen], measured[chosen]) for times in (roofline, vendor, predicted)]
-        print(f"| {label} | {chosen.sum():,} | " + " | ".join(f"{a:.0f} / {b:.0f}" for a, b in scores) + " |")
+        print(
+            f"| {label} | {chosen.sum():,} | " + " | ".join(f"{a:.0f} / {b:.0f}" for a, b in scores) + " |", flush=True
+        )
         return scores[-1]
 
     def header(first):
         print(f"\n| {first} | cases | roofline | msmodeling formula | this model |\n|---|--:|--:|--:|--:|")
 
     header("kernels")
-    overall = row("all", measured > 0, model)
-    vector, vector_scores = families != "matmul", {}
-    for arch in Arch:
-        vector_scores[arch] = row(f"{arch} vector", (archs == arch) & vector, model)
-        row(f"{arch} matmul", (archs == arch) & ~vector, model)
+    results = []
+    for (name, chosen), targets in zip(groups.items(), [(9, 39), *[(15, 50)] * 3], strict=True):
+        scores = row(name, chosen, model)
+        results += zip((f"median, {name}", f"90th percentile, {name}"), scores, targets, strict=True)
+    row("attention, above the host's floor", is_attention & ~np.array([each.is_upper_bound for each in samples]), model)
+    vector = ~np.isin(families, ("matmul", "attention", "convolution"))
+    for arch in COLOURS:
+        row(f"{arch} vector", (archs == arch) & vector, model)
+        row(f"{arch} cube", (archs == arch) & ~vector, model)
     for family in FAMILIES:
         row(family, families == family, model)
-    results = [
-        ("median, all", overall[0], 10),
-        ("90th percentile, all", overall[1], 40),
-        ("median, DAV_2201 vector", vector_scores[Arch.DAV_2201][0], 16),
-    ]
 
     header("left out of the fit")
     for soc in ("Ascend910A", "Ascend910B4"):

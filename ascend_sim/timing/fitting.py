@@ -23,7 +23,7 @@ FOLDS = 5
 FEWEST_CASES = 5
 
 #: A factor is kept if it lowers the misfit by this much. `benchmarks/timing_accuracy.py --sizes` compares the choices.
-LEAST_GAIN = 3.0
+LEAST_GAIN = 2.0
 
 _NAMES = Coefficients._fields
 _MOST_SHARE = 0.9
@@ -65,16 +65,19 @@ _KIND = _KERNEL | {
     "overlap": 0.3,
     "store_rate": 0.5,
     "reload": 1,
+    "unfold": 0.7,
     "step_ns": 1.5,
 }
 # Parts of one architecture share their kernels; what sets their rows apart is mostly the state of the cache.
 _PART = {"start_ns": 0.1, "core_ns": 0.2, "cold_odds": 0.7, "traffic": 0.05, "l2_reach": 0.2}
 _PART_KIND = {"start_ns": 0.1, "core_ns": 0.2, "cold_odds": 1.0, "traffic": 0.1}
+#: Where a fit from scratch starts for kernels that only whole modules have timed: three scans and 13 3-D convolutions.
+_SEEN_IN_MODULES = {"DAV_2201/scan": {"instruction_cycles": 80}, "DAV_2201/convolution/Conv3D": {"core_rate": 0.5}}
 _FIXED = _Level({})
 # Both in the order of `scopes`.
-_FROM_SCRATCH = (
+FROM_SCRATCH = (
     *(_Level(_times(_CHIP, 1.5)), _Level(_KIND), _Level(_times(_KERNEL, 0.3), 3, within=1)),
-    *(_Level(_CHIP | {"start_ns": 0.1}), _Level(_KIND), _Level(_KERNEL, 1, within=4)),
+    *(_Level(_CHIP | {"start_ns": 0.1}), _Level(_KIND), _Level(_KERNEL, 3, within=4)),
     *(_Level(_PART, within=3), _Level(_PART_KIND, within=4), _FIXED),
 )
 _REFINING = (
@@ -86,10 +89,10 @@ _REFINING = (
 
 def fit(samples: Sequence[Sample], defaults: Calibration | None, least_gain: float = LEAST_GAIN) -> Calibration:
     """Refines `defaults` for the SoCs and kinds of the samples, or with None fits every level from scratch."""
-    start, levels = (Calibration(), _FROM_SCRATCH) if defaults is None else (defaults, _REFINING)
+    start, levels = (Calibration(_SEEN_IN_MODULES), FROM_SCRATCH) if defaults is None else (defaults, _REFINING)
     factors = defaultdict(dict, {scope: dict(entries) for scope, entries in start.factors.items()})
     batch, gain = Batch(samples), least_gain if defaults is None else 0  # one card's few factors cost nothing to keep
-    unknowns, design = _design(samples, batch, levels)
+    unknowns, design = design_of(samples, batch, levels)
     solved = solve(FitProblem(samples, batch, batch.values(start), design), gain) if unknowns else {}
     for column, value in solved.items():
         scope, name, spread = unknowns[column]
@@ -115,7 +118,7 @@ def cross_validate(
     return predicted
 
 
-def _design(samples: Sequence[Sample], batch: Batch, levels: Sequence[_Level]) -> tuple[list[_Unknown], Any]:
+def design_of(samples: Sequence[Sample], batch: Batch, levels: Sequence[_Level]) -> tuple[list[_Unknown], Any]:
     """The unknown factors, and the matrix from them to the flattened logarithms of the batch's values."""
     members, counts, wider = defaultdict(list), Counter[tuple[int, str]](), {}
     for at, (soc, case) in enumerate(batch.kernels):

@@ -45,6 +45,7 @@ class Coefficients(NamedTuple):
     tile_cycles: Number = 500
     cube_stall: Number = 0.1  #: idle cycles of the cube for each busy one
     reload: Number = 0.1  #: the share of tile loads that reach HBM once the operands spill
+    unfold: Number = 0.5  #: the cost of an operand that a convolution repeats, against one that it loads
     step_ns: Number = 1  #: for one operation on an engine without a vector unit
 
 
@@ -86,6 +87,8 @@ class CubeLoad(NamedTuple):
     depth: Number  #: K
     operand_size: Number  #: bytes per element
     result_size: Number
+    unfolded: Number = 0  #: the share of the operands that a convolution repeats from the core's own buffer
+    splits_depth: Number = 0  #: 1 if cores can share a tile's sum, else 0
 
 
 class AttentionLoad(NamedTuple):
@@ -178,18 +181,19 @@ def cube_times(d: CubeLoad, k: Coefficients, peaks: Peaks, xp: Arithmetic) -> Ti
     larger, smaller, ceil = xp.larger, xp.smaller, xp.ceil
     long_side, short_side, depth = 16 * ceil(d.long_side / 16), 16 * ceil(d.short_side / 16), 16 * ceil(d.depth / 16)
     per_result = depth * (1 + k.cube_stall) / macs_per_cycle(d.operand_size, peaks)
-    per_edge = depth * d.operand_size / k.core_rate
+    per_edge = depth * d.operand_size / k.core_rate * (1 + d.unfolded * (k.unfold - 1))
     per_store = d.result_size / k.store_rate
     cycles = math.inf
     for most_long, most_short in _TILES:
         m, n = smaller(long_side, most_long), smaller(short_side, most_short)
-        waves = ceil(d.batch * ceil(long_side / m) * ceil(short_side / n) / peaks.cube_cores)
-        tile = k.tile_cycles + larger(m * n * per_result, (m + n) * per_edge) + m * n * per_store
-        cycles = smaller(cycles, waves * tile)
-    cores = smaller(d.batch * long_side * short_side / 256, peaks.cube_cores)
+        tiles = d.batch * ceil(long_side / m) * ceil(short_side / n) / peaks.cube_cores
+        waves = ceil(tiles)
+        sums = (waves + d.splits_depth * (tiles - waves)) * larger(m * n * per_result, (m + n) * per_edge)
+        cycles = smaller(cycles, sums + waves * (k.tile_cycles + m * n * per_store))
+    cores = smaller(d.batch * long_side * short_side / 256 * (1 + d.splits_depth * depth / 256), peaks.cube_cores)
     start = k.start_ns + k.core_ns * (cores - 1)
     loads = d.batch * long_side * short_side * depth * d.operand_size * sum(1 / side for side in _TILES[0])
-    reloads = loads * k.reload * _spill(d.read, k, peaks, xp)
+    reloads = loads * (1 - d.unfolded) * k.reload * _spill(d.read, k, peaks, xp)
     memory = _memory_time(d.read, d.written, k, peaks, xp) + reloads / peaks.hbm_rate
     compute = cycles / peaks.ghz
     return Times(k.scale * (start + _overlapped(memory, compute, k, xp)), start, memory, 0, compute, cores)

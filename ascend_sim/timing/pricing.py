@@ -121,6 +121,8 @@ def _cube_case(work: Work) -> Case:
         depth=k,
         operand_size=operand_size,
         result_size=(work.dtype if work.result_dtype is None else work.result_dtype).itemsize,
+        unfolded=0 if kind.name == MATMUL else max(0, 1 - read / (batch * max(m, n) * k * operand_size or 1)),
+        splits_depth=kind.name == "filter-gradient",
     )
     return Case(kind.family, kind.name, kernel, load, round(operations))
 

@@ -8,11 +8,11 @@ import numpy as np
 from ascend_sim.core.dtypes import Array
 from ascend_sim.timing.samples import Batch, Sample
 
-_NOISE = 0.12  # in the logarithm of a duration; errors well beyond it count as outliers
-_TAILS = 3  # degrees of freedom of the errors' t-distribution
+NOISE = 0.07  # in the logarithm of a duration; errors well beyond it count as outliers
+TAILS = 8  # degrees of freedom of the errors' t-distribution
 _NUDGE = 0.02
-_NEGLIGIBLE = 0.1  # of a factor's spread
-_ROUNDS = 8
+_NEGLIGIBLE = 0.05  # of a factor's spread
+_ROUNDS = 4
 
 
 def sparse() -> Any:
@@ -56,14 +56,14 @@ class FitProblem:
         entries = slopes.ravel(), np.tile(owners, len(values)), np.arange(slopes.size + 1)
         return sparse().csc_array(entries, shape=(len(counts), slopes.size)) @ self.design
 
-    def cost(self, unknowns: Array, noise: float = _NOISE) -> float:
-        misfit = _TAILS * np.log1p((self.errors(unknowns) / noise) ** 2 / _TAILS).sum() * noise / _NOISE
+    def cost(self, unknowns: Array, noise: float = NOISE) -> float:
+        misfit = TAILS * np.log1p((self.errors(unknowns) / noise) ** 2 / TAILS).sum() * noise / NOISE
         return float(misfit + unknowns @ unknowns)
 
-    def step(self, unknowns: Array, noise: float = _NOISE) -> tuple[Array, Any]:
+    def step(self, unknowns: Array, noise: float = NOISE) -> tuple[Array, Any]:
         """One reweighted Gauss-Newton step, and the curvature that it used."""
         errors, jacobian = self.errors(unknowns), self.jacobian(unknowns)
-        weights = 1 / (noise * _NOISE * (1 + (errors / noise) ** 2 / _TAILS))
+        weights = 1 / (noise * NOISE * (1 + (errors / noise) ** 2 / TAILS))
         curvature = jacobian.T @ sparse().diags_array(weights) @ jacobian + sparse().eye_array(len(unknowns))
         factored = sparse().linalg.splu(curvature.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
         change = -factored.solve(jacobian.T @ (weights * errors) + unknowns)
@@ -75,19 +75,23 @@ class FitProblem:
             change /= 2
         return unknowns, curvature
 
+    def minimum(self) -> Array:
+        unknowns = np.zeros(self.design.shape[1])
+        for step in range(12):
+            # At first every error is large, and none should count as an outlier.
+            unknowns, _ = self.step(unknowns, max(NOISE, 0.7**step))
+        return unknowns
+
 
 def solve(problem: FitProblem, least_gain: float) -> dict[int, float]:
     """The unknowns that are kept, by their columns. Each lowers the cost by about `least_gain` or more."""
-    unknowns = np.zeros(problem.design.shape[1])
-    for step in range(14):
-        # At first every error is large, and none should count as an outlier.
-        unknowns, _ = problem.step(unknowns, max(_NOISE, 0.7**step))
+    unknowns = problem.minimum()
     columns, kept = np.arange(len(unknowns)), np.abs(unknowns) > _NEGLIGIBLE
     for round in range(_ROUNDS + 1):
         columns, unknowns, problem.design = columns[kept], unknowns[kept], problem.design[:, kept]
         if not len(columns):
             break
-        for _ in range(2 if round < _ROUNDS else 6):
+        for _ in range(2 if round < _ROUNDS else 4):
             unknowns, curvature = problem.step(unknowns)
         if round < _ROUNDS:
             unknowns, kept = _pruned(unknowns, curvature.toarray(), least_gain * min(1, 2.0 ** (round + 3 - _ROUNDS)))

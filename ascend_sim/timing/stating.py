@@ -15,6 +15,7 @@ from ascend_sim.timing.work import Work
 
 Axes: TypeAlias = int | Iterable[int]
 _PLAIN = DEFAULT_KINDS["elementwise"]
+_LANES = 64
 _ON_CUBE = ("matmul", "convolution", "transposed-convolution", "filter-gradient", "cube-pool")
 
 
@@ -160,7 +161,13 @@ def _pattern(kind: Kind, rule: str | _Along, operands: Operands) -> Pattern:
             subject = outputs[0] if kind.pattern == "join" and len(outputs) == 1 else operands.listed_inputs[0]
             if not subject.size:
                 return walks.fill(inputs, outputs)
-            return _ALONG[kind.pattern](inputs, outputs, rule.axes_of(operands, len(subject.shape)))
+            walked = _ALONG[kind.pattern](inputs, outputs, rule.axes_of(operands, len(subject.shape)))
+            # A scan takes a row's elements one by one, but neighbouring columns together.
+            return (
+                walked._replace(passes=1 / min(walked.run_length, _LANES))
+                if kind.name == "scan" and walked.runs
+                else walked
+            )
 
         return walk
     if kind.pattern in _BY_STRIDES:

@@ -1,12 +1,14 @@
+import csv
 import json
 from pathlib import Path
 
 import pytest
 
+from ascend_sim.cli.main import main
 from ascend_sim.core.soc import SOCS
 from ascend_sim.timing import CostModel
 from ascend_sim.timing.calibration import MAX_FILE_BYTES, load_calibration
-from tests.timing.cases import tensor, work
+from tests.timing.cases import tensor, work, write_profile
 
 SAMPLE = Path(__file__).with_name("calibration_v1.json")
 B3 = SOCS["Ascend910B3"]
@@ -83,3 +85,28 @@ def test_a_bad_file_is_named(tmp_path, content, message):
     (tmp_path / "card.json").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         CostModel(B3, tmp_path / "card.json")
+
+
+@pytest.mark.parametrize("sample", ["calibration_v1.json", "calibration_v1_whole.json"])
+def test_version_1_gives_the_durations_that_it_gave_in_the_release(tmp_path, capsys, sample):
+    """The table holds what `trace replay` printed at 817162d. The whole sample is that release's own coefficients."""
+    with SAMPLE.with_name("durations_817162d.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    profile = write_profile(tmp_path / "kernel_details.csv", [(*list(row.values())[:5], 1) for row in rows])
+    options = ["--soc", "910B3", "--json", "--calibration", str(SAMPLE.with_name(sample))]
+    assert main(["trace", "replay", str(profile), *options]) == 0
+    found = {kernel["name"]: kernel["modelled_us"] for kernel in json.loads(capsys.readouterr().out)["kernels"]}
+    assert found == {f"k{at}": float(row[sample]) for at, row in enumerate(rows)}
+
+
+def test_a_kind_that_came_after_a_file_s_version_takes_the_shipped_factors():
+    x = tensor(2, 8, 512, 128)
+    attention = work("FlashAttentionScore", [x, x, x], [x])
+    assert CostModel(B3, SAMPLE).estimate(attention) == CostModel(B3).estimate(attention)
+
+
+def test_version_2_opens_with_its_own_kinds_and_the_host_s_speed():
+    path, x = SAMPLE.with_name("calibration_v2.json"), tensor(1, 1, 1, 16)
+    decoding = CostModel(B3, path).estimate(work("IncreFlashAttention", [x, x, x], [x]))
+    assert (decoding.duration_ns, decoding.trust) == (pytest.approx(3 * 10_000 + 3000 / 1.8, rel=0.01), "fitted")
+    assert load_calibration(path).host_speed == 1.5

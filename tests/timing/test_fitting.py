@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from ascend_sim.core.arch import Arch
 from ascend_sim.core.dtypes import F32
 from ascend_sim.core.soc import REPRESENTATIVES, SOCS
 from ascend_sim.timing import CostModel
@@ -79,12 +78,27 @@ def test_a_held_out_measurement_does_not_reach_its_own_prediction(defaults):
     assert (before != after).any()
 
 
-def test_cross_validated_error(table):
-    predicted, measured = cross_validate(table, None), durations(table)
-    median, tail = error_percentiles(predicted, measured)
-    assert len(table) == 2881 and median <= 10 and tail <= 40
-    vector = np.array([each.soc.arch is Arch.DAV_2201 and each.case.family != "matmul" for each in table])
-    assert error_percentiles(predicted[vector], measured[vector])[0] <= 16
+def test_error_on_a_fifth_that_is_left_out(table, second_table):
+    """Wider than the targets, which benchmarks/timing_accuracy.py checks on all five fifths."""
+    samples = table + second_table
+    left_out, is_new = np.arange(len(samples)) % 5 == 0, np.arange(len(samples)) >= len(table)
+    predicted, measured = cross_validate(samples, None, np.where(left_out, 0, -1)), durations(samples)
+    is_attention = np.array([each.case.family == "attention" for each in samples])
+    is_int8 = np.array([each.case.kernel == "QuantBatchMatmul" for each in samples]) & is_new
+    assert (len(table), len(second_table)) == (2881, 3703)
+    for chosen, limits in [(~is_new, (10.5, 42)), (is_attention, (12, 45)), (is_int8, (10, 25)), (is_new, (12, 42))]:
+        assert np.less(error_percentiles(predicted[chosen & left_out], measured[chosen & left_out]), limits).all()
+
+
+def test_a_time_that_may_be_the_host_s_only_limits_the_kernel_s():
+    floored = [each._replace(duration_ns=80_000, is_upper_bound=True) for each in slow_card(range(100, 130))]
+    assert predict(fit(floored, shipped_calibration()), floored).max() < 5_000
+
+
+def test_a_time_of_two_kernels_is_shared_between_them():
+    pairs = [each._replace(others=(each.case,), duration_ns=2 * each.duration_ns) for each in slow_card(spread(30))]
+    unseen = slow_card([300, 3_000_000])
+    assert predict(fit(pairs, shipped_calibration()), unseen) == pytest.approx(durations(unseen), rel=0.15)
 
 
 @pytest.mark.parametrize("soc", ["Ascend910A", "Ascend910B4"])

@@ -92,3 +92,36 @@ def test_a_table_s_unreadable_row_is_named(tmp_path):
     path.write_text(path.read_text().replace("2,FLOAT", "2,FLAOT"))
     with pytest.raises(ValueError, match="row 3: the shapes or dtypes"):
         read_measurement_table(path, None)
+
+
+def with_attributes(tmp_path, attributes, kernel="QuantBatchMatmulV3", shapes="4,64;32,64", source=""):
+    row = {"kernel": kernel, "input_shapes": shapes, "input_dtypes": ";".join(["INT8"] * len(shapes.split(";")))}
+    row |= {"output_shapes": "4,32", "output_dtypes": "BF16", "duration_us": 9, "attributes": attributes}
+    pd.DataFrame([row | {"source": source}]).to_csv(tmp_path / "times.csv", index=False)
+    return read_measurement_table(tmp_path / "times.csv", SOCS["Ascend910B2"])[0][1]
+
+
+def test_a_time_can_include_other_kernels(tmp_path):
+    (other,) = with_attributes(tmp_path, '{"with": "DynamicQuant"}').timed_with
+    assert (other.type, other.inputs[0].shape, other.inputs[0].dtype) == ("DynamicQuant", (4, 64), BF16)
+
+
+def test_only_the_source_that_timed_eager_calls_has_a_host_s_floor(tmp_path):
+    attention = '{"batch": 4, "kv_length": 7}', "FusedInferAttentionScore", "4,2,16;28,2,16;28,2,16"
+    eager, other = (with_attributes(tmp_path, *attention, name) for name in ("hudingyi688/aiconfigurator-npu@1", "own"))
+    assert (eager.floor_ns, other.floor_ns, other.attributes.keys) == (80_000, 0, 7)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ("[1]", "a JSON object"),
+        ('{"batch": -1}', "whole number"),
+        ('{"is_causal": "yes"}', "must be a bool"),
+        ('{"with": "Cast*999999999"}', "must be like"),
+        ('{"with": "Cholesky"}', "cannot work out"),
+    ],
+)
+def test_bad_attributes_are_named_with_their_row(tmp_path, attributes, message):
+    with pytest.raises(ValueError, match=f"row 2: .*{message}"):
+        with_attributes(tmp_path, attributes)

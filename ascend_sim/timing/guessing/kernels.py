@@ -145,7 +145,8 @@ def _routed(inputs: Tensors, outputs: Tensors) -> Walk:
     """The largest tensor has a row for each pair of a token and an expert, and each row is moved once."""
     rows = largest([inputs[0], *outputs[:1]])
     moved = Walk(rows.size * inputs[0].dtype.itemsize, nbytes(outputs), rows.size, inputs[0].dtype)
-    return moved.in_runs_of(math.prod(rows.shape[-1:]))
+    is_summed = bool(outputs) and outputs[0].size < rows.size
+    return moved.in_runs_of(math.prod(rows.shape[-1:]))._replace(passes=is_summed)
 
 
 def _gating(inputs: Tensors, outputs: Tensors) -> Walk:
@@ -188,7 +189,7 @@ _PATTERNS: dict[str, Pattern] = {
 
 def _product(kernel: ProfiledKernel) -> Work:
     inputs, outputs = kernel.inputs, kernel.outputs
-    if not inputs or any(0 in tensor.shape for tensor in inputs[:2] + outputs[:1]):
+    if not inputs or any(0 in tensor.shape for tensor in (inputs + outputs[-1:])[:2] + outputs[:1]):
         return Work("matmul", 0, nbytes(outputs), F16, engine=kernel.engine, type=kernel.type)
     left, right = (*inputs, *(inputs + outputs)[-1:])[:2]
     first, second = _matrix_shape(left), _matrix_shape(right)

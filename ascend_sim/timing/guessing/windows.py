@@ -11,6 +11,7 @@ from ascend_sim.timing.guessing.rows import ProfiledKernel
 from ascend_sim.timing.walks import Stored, nbytes
 from ascend_sim.timing.work import Work
 
+_LANES = 64  #: the planes that a search for maxima takes side by side
 _USUAL_SIDE = 3  #: of a window that leaves the size as it is
 
 
@@ -101,17 +102,24 @@ def guess_convolution(kind: Kind, kernel: ProfiledKernel) -> Work | None:
             x, y = y, x
         f = _filters(result, x, y, block)
         depth = _padded(f.takes, block) * f.window
-        return _on_cube(kind, kernel, first, (f.number * y.samples, f.gives, depth, math.prod(y.plane)))
+        return _on_cube(
+            kind, kernel, first, (f.number, f.gives, depth, y.samples * _padded(math.prod(y.plane), CUBE_SIDE))
+        )
     is_swapped = kind.name != "convolution" and (_is_blocked(first) or first.shape[0] != result.shape[0])
     source, weight = (second, first) if is_swapped and not _is_blocked(second) else (first, second)
     x, y = (_image(each, blocked=_is_blocked(weight)) for each in (source, result))
     if kind.name == "convolution":
         f = _filters(weight, x, y, block)
-        return _on_cube(kind, kernel, source, (f.number, y.points, f.gives, _padded(f.takes, block) * f.window))
+        return _on_cube(
+            kind,
+            kernel,
+            source,
+            (f.number * y.samples, math.prod(y.plane), f.gives, _padded(f.takes, block) * f.window),
+        )
     x, y = y, x
     f = _filters(weight, x, y, block)
-    points = y.points if f.window == 1 else x.points  # the zeros that a stride leaves are multiplied too
-    return _on_cube(kind, kernel, source, (f.number, points, f.takes, _padded(f.gives, block) * f.window))
+    points = math.prod((y if f.window == 1 else x).plane)  # the zeros that a stride leaves are multiplied too
+    return _on_cube(kind, kernel, source, (f.number * y.samples, points, f.takes, _padded(f.gives, block) * f.window))
 
 
 def _window(whole: Shape, pooled: Shape) -> int:
@@ -140,6 +148,8 @@ def guess_pooling(kind: Kind, kernel: ProfiledKernel) -> Work | None:
         return _on_cube(kind, kernel, inputs[0], (batch, points, CUBE_SIDE, CUBE_SIDE * window))
     terms = max(whole.size, pooled.size) if "adaptive" in kernel.type.lower() else pooled.size * window
     run = math.prod(pooled.shape[-2 if "C1" in pooled.format else -1 :])
+    if kind.name != "average-pool" and "C1" not in pooled.format:
+        run = max(run, min(math.prod(pooled.shape[:2]), _LANES))
     return Work(
         kind.name,
         nbytes([x for x in kernel.inputs if x is pooled or x.shape != whole.shape] if is_gradient else kernel.inputs),

@@ -13,6 +13,7 @@ from ascend_ops.convolution.geometry import PLAIN_FORMATS, Geometry
 from ascend_ops.convolution.tiles import CubeTensor, block_of, merged_groups, tile_count
 from ascend_ops.kernels.layout import as_nd, copy_call
 from ascend_ops.linalg.kernels import CUBE_FIDELITY
+from ascend_ops.linalg.operands import TILE
 from ascend_ops.linalg.precision import ALLOW_FP32_DOWN_PRECISION, KEEP_DTYPE, hf32_bits
 from ascend_sim.authoring import (
     EXACT,
@@ -51,20 +52,21 @@ def _forward_sizes(
     y: TensorSpec, x: TensorSpec, weight: TensorSpec, *_: object, geometry: Geometry, **__: Any
 ) -> Sizes:
     filters, gives, takes = _channels(weight, geometry, x)
-    return filters, y.size // y.shape[1], gives, _depth(takes, weight, x)
+    return filters * y.shape[0], math.prod(y.shape[2:]), gives, _depth(takes, weight, x)
 
 
 def _input_sizes(x: TensorSpec, y: TensorSpec, weight: TensorSpec, *_: object, geometry: Geometry, **__: Any) -> Sizes:
     """The cube also multiplies the zeros that a stride leaves in `y`, unless windows are points."""
     filters, gives, takes = _channels(weight, geometry, y)
     points = y if math.prod(weight.shape[2:]) == 1 else x
-    return filters, points.size // points.shape[1], takes, _depth(gives, weight, y)
+    return filters * y.shape[0], math.prod(points.shape[2:]), takes, _depth(gives, weight, y)
 
 
 def _filter_sizes(weight: TensorSpec, x: TensorSpec, y: TensorSpec, *, geometry: Geometry, **_: Any) -> Sizes:
-    """Cores share the samples, and add their sums in memory."""
+    """The sum runs over all points of all samples, and each sample fills whole tiles."""
     filters, gives, takes = _channels(weight, geometry, x)
-    return filters * y.shape[0], gives, _depth(takes, weight, x), math.prod(y.shape[2:])
+    points = y.shape[0] * tile_count(math.prod(y.shape[2:]), TILE) * TILE
+    return filters, gives, _depth(takes, weight, x), points
 
 
 def _named(x: Operand) -> Operand:

@@ -106,6 +106,7 @@ def _moving_rows(*tensors: Any) -> Work:
         read=read,
         written=out.nbytes,
         dtype=out.dtype,
+        vector_operations=2 * moved.size * (out.size < moved.size),
         elements=moved.size,
         runs=moved.shape[0],
         run_length=moved.size // moved.shape[0],

@@ -54,10 +54,15 @@ def labelled(x: Operand) -> Operand:
     return x.view(x.shape, None if x.format in TILED else x.strides, format=LABELS[x.ndim])
 
 
+_LANES = 64  #: the planes that a search for maxima takes side by side
+
+
 def window_work(kind: str, terms: float, outputs: list[TensorSpec], *inputs: TensorSpec) -> Work:
     """One operation for each element of each window. An instruction covers a row of the pooled tensor."""
     pooled = min(inputs[0], outputs[0], key=lambda x: x.size)
     run = max(math.prod(pooled.storage_shape[-2:] if pooled.is_packed else pooled.shape[-1:]), 1)
+    if kind != "average-pool" and not pooled.is_packed:
+        run = max(run, min(math.prod(pooled.shape[:2]), _LANES))
     read, written = sum(x.nbytes for x in inputs), sum(x.nbytes for x in outputs)
     terms = max(terms, 0)
     return Work(

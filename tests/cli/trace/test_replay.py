@@ -69,7 +69,7 @@ def test_a_table_with_no_rows(tmp_path, capsys):
 def test_real_profiles(shared, capsys, profile, soc, count):
     result = replayed(capsys, shared / "data/profiles" / profile, "--soc", soc)
     assert len(result["kernels"]) == count and result["modelled_share"] > 0.6
-    assert result["modelled_us"] == pytest.approx(result["modelled_share"] * result["measured_us"], rel=0.3)
+    assert result["modelled_us"] == pytest.approx(result["modelled_share"] * result["measured_us"], rel=0.25)
 
 
 def test_a_profile_without_shapes_says_how_to_record_them(shared, capsys):
