@@ -2,7 +2,7 @@
 
     python benchmarks/module_accuracy.py KERNELBENCH module-times.csv
 
-KERNELBENCH is a checkout of ScalingIntelligence/KernelBench at 21fbe5a64289. Its files are run, so they must be trusted.
+KERNELBENCH is a checkout of ScalingIntelligence/KernelBench at 21fbe5a64289. Its files are run as Python.
 """
 
 from measure import report  # isort: skip

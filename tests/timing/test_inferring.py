@@ -161,7 +161,19 @@ formats = st.sampled_from(["", "ND", "NHWC", "NC1HWC0", "FRACTAL_Z"])
 tensors = st.builds(
     lambda s, d, f: tensor(*s, dtype=d, format=f), shapes, st.sampled_from([F16, F32, I32, U16]), formats
 )
-TYPES = ["FusedInferAttentionScore", "FlashAttentionScoreGrad", "Conv2D", "Conv2DBackpropInput", "Conv3DBackpropFilter", "AvgPool", "MaxPoolWithArgmaxV1", "MaxPoolGrad", "AdaptiveAvgPool3d", "GroupedMatmul", "GroupedMatmulSwigluQuant"]
+TYPES = [
+    "FusedInferAttentionScore",
+    "FlashAttentionScoreGrad",
+    "Conv2D",
+    "Conv2DBackpropInput",
+    "Conv3DBackpropFilter",
+    "AvgPool",
+    "MaxPoolWithArgmaxV1",
+    "MaxPoolGrad",
+    "AdaptiveAvgPool3d",
+    "GroupedMatmul",
+    "GroupedMatmulSwigluQuant",
+]
 
 
 @given(st.lists(tensors, max_size=6), st.lists(tensors, max_size=3), st.booleans())
