@@ -60,7 +60,8 @@ def plan_call(
     try:
         return plan_on(operator, soc, arguments, addresses)
     except AclError as refusal:
-        others = (other for other in REPRESENTATIVES if other.family != soc.family)
+        # An operator folder would have to be built again for each of them.
+        others = (other for other in REPRESENTATIVES if other.family != soc.family and not operator.folder)
         refusal.accepted_by = tuple(other.name for other in others if _accepts(operator, other, arguments, addresses))
         raise
 

@@ -19,6 +19,7 @@ from ascend_sim.frontends.ascendc.operators.host import HostProgram
 from ascend_sim.frontends.ascendc.operators.interface import Interface
 from ascend_sim.frontends.ascendc.operators.kernels import KernelSource
 from ascend_sim.frontends.ascendc.operators.layout import OperatorFolder, host_sources_in
+from ascend_sim.frontends.ascendc.toolchain import BuildError
 from ascend_sim.planning.declaration import Operator
 from ascend_sim.planning.inference import Inference
 from ascend_sim.planning.op import Op
@@ -51,7 +52,13 @@ class FolderBuilds:
 
     def host(self, soc: Soc) -> HostProgram:
         if (arch := arch_number(soc)) not in self._hosts:
-            self._hosts[arch] = HostProgram(self.folder, arch)
+            try:
+                self._hosts[arch] = HostProgram(self.folder, arch)
+            except BuildError as error:
+                if not self._hosts:
+                    raise
+                first = next((line for line in str(error).splitlines() if "error" in line), str(error))
+                raise NotModelledError(f"its host code for dav-{arch} does not build here: {first}") from error
         return self._hosts[arch]
 
     def _kernel(self, definition: Definition, soc: Soc, dtypes: tuple[dt.DType, ...], key: int) -> CompiledKernel:

@@ -107,7 +107,7 @@ class HostProgram:
 
 def _may_define(text: str, symbols: Iterable[str]) -> bool:
     for symbol in symbols:
-        *owners, name = re.sub(r"\[abi:\w+\]|<.*>", "", symbol.partition("(")[0]).split()[-1].split("::")
+        *owners, name = re.sub(r"\[abi:\w+\]|<.*>", "", symbol.partition("(")[0] or symbol).split()[-1].split("::")
         head = rf"^\w[^\n(]*\b{re.escape(name)}"
         pattern = head + r"\s*\([^;{]*\{" if "(" in symbol else head + r"\s*(::|=|\[)"
         if name in text and all(owner in text for owner in owners) and re.search(pattern, text, re.MULTILINE):

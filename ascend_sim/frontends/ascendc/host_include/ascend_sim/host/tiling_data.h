@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <vector>
 
+namespace optiling {}
+
 namespace ascend_sim {
 
 struct TilingField {
