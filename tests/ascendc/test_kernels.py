@@ -26,7 +26,7 @@ BUGS = [
 
 @pytest.fixture
 def kernels(kernels_of):
-    return kernels_of("correct.asc", ["tiled", "masks", "total", "mixed", *CASTS])
+    return kernels_of("correct.asc", ["tiled", "masks", "total", "mixed", "relay", *CASTS])
 
 
 def awkward(dtype):
@@ -103,6 +103,12 @@ def test_cube_and_vector_cores_of_one_launch(a2, kernels):
     sums = a2.empty(3, np.int32)
     kernels["mixed"].launch(a2, 3, a2.empty(6, np.int32), sums)
     assert list(sums.numpy()) == [21, 25, 29]
+
+
+def test_one_core_waits_for_another_and_padding_has_the_set_value(a2, kernels):
+    y = a2.empty(16, np.int32)
+    kernels["relay"].launch(a2, 2, a2.tensor(np.arange(5, dtype=np.int32)), y)
+    assert list(y.numpy()) == 2 * [-1, 0, 1, 2, 3, 4, -1, -1]
 
 
 def test_launches_on_two_streams_race(a2, kernels):

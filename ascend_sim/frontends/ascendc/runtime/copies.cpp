@@ -46,6 +46,8 @@ void copy_rows(LocalAddress target, GlobalAddress source, Rows rows, Site site, 
     require_range(site, rows.instruction, "rightPadding in bytes", padding.right_bytes, 0, BLOCK_BYTES);
     require_kernel(rows.instruction, site);
     issue_copy(PIPE_MTE2, rows, site, core->loops_in);
+    if (padding.value) set_padding(padding.value, padding.element_bytes);
+    if (core->padding) padding.value = &*core->padding;
     require_aligned(target, "dst");
     const uint64_t left = padding.left_bytes, filled = left + rows.bytes;
     // With no padding asked for, the rest of the last block repeats the row's first element, whatever isPad says.
@@ -75,6 +77,8 @@ void copy_rows(GlobalAddress target, LocalAddress source, Rows rows, Site site) 
         write_global(target, to + row * (rows.bytes + rows.target_gap), rows.bytes, source.data + offset, marks);
     });
 }
+
+void set_padding(const void* value, uint32_t element_bytes) { memcpy(&core->padding.emplace(), value, element_bytes); }
 
 void fill_global(GlobalAddress target, uint64_t count, const void* value, uint32_t element_bytes, const char* name,
                  Site site) {

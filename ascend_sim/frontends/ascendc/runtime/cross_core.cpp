@@ -65,8 +65,7 @@ void send(int mode, pipe_t pipe, int id, const char* name, Site site, size_t fir
     for (Core* receiver : group.receivers) receiver->received[id].push_back(all);
 }
 
-void receive(pipe_t pipe, int id, const char* name, Site site) {
-    Signals& signals = core->received[id];
+void receive(pipe_t pipe, Signals& signals, const char* name, Site site) {
     wait_until([&signals] { return !signals.empty(); }, name, site);
     Clock& clock = core->clocks[pipe];
     Clock both;
@@ -79,6 +78,16 @@ void receive(pipe_t pipe, int id, const char* name, Site site) {
 
 }  // namespace
 
+void set_block_flag(int block, int id, Site site) {
+    barrier(PIPE_ALL);
+    launch->block_flags[{block, id}].push_back(signal_to_others(PIPE_ALL, "IBSet", site));
+}
+
+void wait_block_flag(int block, int id, Site site) {
+    barrier(PIPE_ALL);
+    receive(PIPE_S, launch->block_flags[{block, id}], "IBWait", site);
+}
+
 void set_cross_core_flag(int mode, pipe_t pipe, int id, Site site) {
     if (mode > CUBE_AND_VECTORS) not_modelled(site, "this mode of CrossCoreSetFlag");
     require_range(site, "CrossCoreSetFlag", "flagId", id, 0, CROSS_CORE_FLAG_IDS - 1);
@@ -88,14 +97,14 @@ void set_cross_core_flag(int mode, pipe_t pipe, int id, Site site) {
 
 void wait_cross_core_flag(pipe_t pipe, int id, Site site) {
     require_range(site, "CrossCoreWaitFlag", "flagId", id, 0, CROSS_CORE_FLAG_IDS - 1);
-    receive(pipe, id, "CrossCoreWaitFlag", site);
+    receive(pipe, core->received[id], "CrossCoreWaitFlag", site);
 }
 
 void sync_all(bool vector_cores_only, Site site, int32_t first_cores) {
     barrier(PIPE_ALL);
     if (vector_cores_only && is_cube(*core)) return;
     send(vector_cores_only ? SAME_KIND : EVERY_CORE, PIPE_ALL, SYNC_ALL_ID, "SyncAll", site, first_cores);
-    receive(PIPE_S, SYNC_ALL_ID, "SyncAll", site);
+    receive(PIPE_S, core->received[SYNC_ALL_ID], "SyncAll", site);
 }
 
 }  // namespace ascend_sim

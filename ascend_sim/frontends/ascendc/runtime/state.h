@@ -136,6 +136,7 @@ struct Core {
     ComparisonRegister comparison;
     ReductionRegister sum, extreme;
     std::array<uint16_t, 4> merged_counts{};
+    std::optional<uint64_t> padding;
     std::optional<float> dequantization_scale;
     Atomic atomic = Atomic::NONE;
     Types atomic_type = types::F32;
@@ -198,6 +199,7 @@ struct Launch {
     std::vector<std::array<std::string, 4>> findings;
     std::vector<const char*> finding_texts;
     std::vector<Span> spans;
+    std::map<std::pair<int, int>, Signals> block_flags;  // of IBSet, by block and id
     uint8_t* workspace = nullptr;
     Progress progress{};
 

@@ -16,7 +16,7 @@ struct Rows {
 
 struct Padding {
     uint32_t left_bytes = 0, right_bytes = 0;
-    const void* value = nullptr;  // if null, the padding has no defined value
+    const void* value = nullptr;  // if null, that of the core's latest padding
     uint32_t element_bytes = 1;
 };
 
@@ -27,6 +27,8 @@ Rows whole_blocks(int64_t bytes, Site site);
 
 void fill_global(GlobalAddress target, uint64_t count, const void* value, uint32_t element_bytes, const char* name,
                  Site site);
+
+void set_padding(const void* value, uint32_t element_bytes);
 
 enum class Atomic : uint8_t { NONE, ADD, MAX, MIN };
 void set_atomic(Atomic operation, Types type, Site site);
@@ -103,6 +105,11 @@ void DataCopy(const Target<T>& dst, const Source<T>& src, const DataCopyParams& 
 ASCEND_SIM_DATA_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)
 ASCEND_SIM_DATA_COPY_PAD(DataCopyParams, DataCopyPadParams)
 #undef ASCEND_SIM_DATA_COPY_PAD
+
+template <typename T, TPosition = TPosition::MAX>
+void SetPadValue(T value) {
+    ascend_sim::set_padding(&value, sizeof value);
+}
 
 #define ASCEND_SIM_FILL(Name)                                                                           \
     template <typename T, typename Value = T>                                                           \

@@ -101,6 +101,12 @@ void Swish(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count,
     apply(formulas::Swish, first(count), site, strided(dst), strided(src), scalar<T>(value));
 }
 
+template <typename T, typename U, bool isReuseSource = false>
+void Axpy(const LocalTensor<T>& dst, const LocalTensor<U>& src, std::common_type_t<U> value,
+          const LocalTensor<uint8_t>&, uint32_t count, Site site = Site()) {
+    Axpy(dst, src, value, static_cast<int32_t>(count), site);
+}
+
 // As in the vendor's code, each step rounds to half.
 ASCEND_SIM_FORMULA(AscendQuant)
 template <typename T, bool isReuseSource = false>

@@ -16,8 +16,10 @@ struct SumParams {
     uint32_t outter = 1, inner, n;
 };
 using MeanParams = SumParams;
+enum class CumSumAlgorithm { CUMSUM_ALGORITHM_LINEBYLINE };
 struct CumSumConfig {
     bool isLastAxis = true, isReuseSource = false, outputLastRow = false;
+    CumSumAlgorithm algorithm = CumSumAlgorithm::CUMSUM_ALGORITHM_LINEBYLINE;
 };
 inline constexpr CumSumConfig defaultCumSumConfig{true, false, true};
 struct CumSumInfo {

@@ -13,6 +13,8 @@ int free_flag_id(pipe_t from, pipe_t to, bool keep, Site site);
 void release_flag_id(pipe_t from, pipe_t to, int id, Site site);
 
 void sync_all(bool vector_cores_only, Site site, int32_t first_cores = 0);
+void set_block_flag(int block, int id, Site site);
+void wait_block_flag(int block, int id, Site site);
 void set_cross_core_flag(int mode, pipe_t pipe, int id, Site site);
 void wait_cross_core_flag(pipe_t pipe, int id, Site site);
 }  // namespace ascend_sim
@@ -94,6 +96,18 @@ template <bool isAIVOnly = true>
 void SyncAll(Site site = Site()) {
     ascend_sim::sync_all(isAIVOnly, site);
 }
+// A card passes these through the two tensors, which are left as they were.
+template <bool isAIVOnly = true>
+void IBSet(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t blockIdx, int32_t eventID,
+           Site site = Site()) {
+    ascend_sim::set_block_flag(blockIdx, eventID, site);
+}
+template <bool isAIVOnly = true>
+void IBWait(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t blockIdx, int32_t eventID,
+            Site site = Site()) {
+    ascend_sim::wait_block_flag(blockIdx, eventID, site);
+}
+
 // The form that a card does through counters in global memory. They are left as they were.
 template <bool isAIVOnly = true>
 void SyncAll(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t usedCores = 0, Site site = Site()) {

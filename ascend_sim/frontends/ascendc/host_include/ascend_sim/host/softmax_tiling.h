@@ -57,18 +57,23 @@ inline uint32_t GetSoftMaxGradMaxTmpSize(const ge::Shape& shape, uint32_t dataTy
 }
 
 // It sets the shape. The other fields say how the vendor's function splits its work, and stay 0.
-inline void SoftMaxTilingFunc(const ge::Shape& shape, uint32_t, uint32_t, optiling::SoftMaxTiling& tiling) {
-    tiling.set_srcM(softmax_rows(shape));
-    tiling.set_srcK(static_cast<uint32_t>(shape.GetDim(shape.GetDimNum() - 1)));
-    tiling.set_srcSize(static_cast<uint32_t>(shape.GetShapeSize()));
+template <typename Tiling>  // the host's class, or the kernel's structure
+void SoftMaxTilingFunc(const ge::Shape& shape, uint32_t, uint32_t, Tiling& tiling) {
+    const uint32_t rows = softmax_rows(shape), columns = static_cast<uint32_t>(shape.GetDim(shape.GetDimNum() - 1));
+    if constexpr (std::is_same_v<Tiling, optiling::SoftMaxTiling>) {
+        tiling.set_srcM(rows), tiling.set_srcK(columns), tiling.set_srcSize(rows * columns);
+    } else {
+        tiling.srcM = rows, tiling.srcK = columns, tiling.srcSize = rows * columns;
+    }
 }
-inline void SoftMaxGradTilingFunc(const ge::Shape& shape, uint32_t dataTypeSize, uint32_t localWorkSpaceSize,
-                                  optiling::SoftMaxTiling& tiling, bool = false) {
+template <typename Tiling>
+void SoftMaxGradTilingFunc(const ge::Shape& shape, uint32_t dataTypeSize, uint32_t localWorkSpaceSize, Tiling& tiling,
+                           bool = false) {
     SoftMaxTilingFunc(shape, dataTypeSize, localWorkSpaceSize, tiling);
 }
-inline void SoftMaxFlashV2TilingFunc(const ge::Shape& shape, uint32_t dataTypeSize, uint32_t,
-                                     uint32_t localWorkSpaceSize, optiling::SoftMaxTiling& tiling, bool, bool = false,
-                                     bool = false) {
+template <typename Tiling>
+void SoftMaxFlashV2TilingFunc(const ge::Shape& shape, uint32_t dataTypeSize, uint32_t, uint32_t localWorkSpaceSize,
+                              Tiling& tiling, bool, bool = false, bool = false) {
     SoftMaxTilingFunc(shape, dataTypeSize, localWorkSpaceSize, tiling);
 }
 

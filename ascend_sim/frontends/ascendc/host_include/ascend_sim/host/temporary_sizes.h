@@ -32,8 +32,10 @@ ASCEND_SIM_TEMPORARY(Cos, 8, 3)
 ASCEND_SIM_TEMPORARY(Cosh, 6, 2)
 ASCEND_SIM_TEMPORARY(Erf, 8, 3)
 ASCEND_SIM_TEMPORARY(Erfc, 16, 7)
+ASCEND_SIM_TEMPORARY(Exp, 8, 3)
 ASCEND_SIM_TEMPORARY(Floor, 2, 0)
 ASCEND_SIM_TEMPORARY(Frac, 4, 0)
+ASCEND_SIM_TEMPORARY(GeGLU, 4, 0)
 ASCEND_SIM_TEMPORARY(Log, 0, 0)
 ASCEND_SIM_TEMPORARY(Log10, 0, 0)
 ASCEND_SIM_TEMPORARY(Log2, 2, 0)
@@ -46,6 +48,22 @@ ASCEND_SIM_TEMPORARY(Tanh, 4, 1)
 ASCEND_SIM_TEMPORARY(Trunc, 2, 1)
 ASCEND_SIM_TEMPORARY(Xor, 1, 1)
 
+inline uint32_t GetGeluMinTmpSize(const ge::Shape&, uint32_t) { return 3 * 256; }
+inline uint32_t GetGeluMaxTmpSize(const ge::Shape& shape, uint32_t typeSize) {
+    return 3 * std::max(256u, typeSize * static_cast<uint32_t>(shape.GetShapeSize()));
+}
+inline void GetGeluMaxMinTmpSize(const ge::Shape& shape, uint32_t typeSize, uint32_t& most, uint32_t& least) {
+    most = GetGeluMaxTmpSize(shape, typeSize), least = GetGeluMinTmpSize(shape, typeSize);
+}
+inline void GetSwiGLUMaxMinTmpSize(const ge::Shape& shape, uint32_t typeSize, uint32_t& most, uint32_t& least, bool) {
+    const uint32_t twice = typeSize == sizeof(float) ? 0 : 2;
+    most = twice * GetGeluMaxTmpSize(shape, typeSize), least = twice * GetGeluMinTmpSize(shape, typeSize);
+}
+inline void GetSwishTmpSize(const ge::Shape&, uint32_t, bool, uint32_t& most, uint32_t& least) { most = least = 0; }
+inline void GetSiluTmpSize(const ge::Shape&, uint32_t, bool, uint32_t& most, uint32_t& least) { most = least = 0; }
+inline void GetSumMaxMinTmpSize(uint32_t count, uint32_t typeSize, bool, uint32_t& most, uint32_t& least) {
+    most = least = ((count * typeSize + 255) / 256 * typeSize + 31) / 32 * 32;
+}
 inline uint32_t GetConcatTmpSize(const platform_ascendc::PlatformAscendC&, uint32_t, uint32_t) { return 0; }
 inline uint32_t GetSortTmpSize(const platform_ascendc::PlatformAscendC&, uint32_t count, uint32_t) { return 8 * count; }
 
