@@ -26,7 +26,7 @@ BUGS = [
 
 @pytest.fixture
 def kernels(kernels_of):
-    return kernels_of("correct.asc", ["tiled", "masks", "total", "mixed", "relay", *CASTS])
+    return kernels_of("correct.asc", ["tiled", "masks", "total", "mixed", "relay", "short_result", *CASTS])
 
 
 def awkward(dtype):
@@ -109,6 +109,14 @@ def test_one_core_waits_for_another_and_padding_has_the_set_value(a2, kernels):
     y = a2.empty(16, np.int32)
     kernels["relay"].launch(a2, 2, a2.tensor(np.arange(5, dtype=np.int32)), y)
     assert list(y.numpy()) == 2 * [-1, 0, 1, 2, 3, 4, -1, -1]
+
+
+def test_the_rest_of_a_short_results_block_may_not_destroy_values(a2, kernels):
+    kernels["short_result"].launch(a2, 1, y := a2.empty(8, np.float32))
+    assert y.numpy()[0] == 64
+    kernels["short_result"].launch(a2, 1, a2.tensor(np.ones(8, np.float32)))
+    with pytest.raises(SanitizerError, match="unwritten-read"):
+        a2.synchronize()
 
 
 def test_launches_on_two_streams_race(a2, kernels):

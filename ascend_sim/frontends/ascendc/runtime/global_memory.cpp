@@ -168,14 +168,18 @@ void write_global(GlobalAddress address, uint64_t offset, uint64_t bytes, const 
     const uint64_t start = reinterpret_cast<uint64_t>(target) - allocation.address;
     bytes = start < allocation.bytes ? std::min(bytes, allocation.bytes - start) : 0;  // the rest is padding
     const bool is_atomic = core->atomic != Atomic::NONE;
+    // DataCopy cannot store less than a block. What follows a short result stays unwritten, unless it destroys a value.
+    const bool is_padded_block =
+        bytes <= BLOCK_BYTES && !is_atomic && marks && marks[0] == DEFINED && !strcmp(launch->current.name, "DataCopy");
     for (uint64_t done = 0, size; done < bytes; done += size) {  // in runs of equal marks
         const Mark mark = marks ? marks[done] : DEFINED;
         size = bytes - done;
         if (marks && lowest_mark(marks + done, size) != DEFINED) {
             size = std::find_if(marks + done, marks + bytes, [&](Mark each) { return each != mark; }) - (marks + done);
         }
-        if (mark != DEFINED && !allocation.is_scratch) report_unwritten(mark, "stores");
         for_each_stretch(allocation, target + done, size, [&](Stretch& stretch, uint64_t at, uint64_t length) {
+            const bool is_padding = is_padded_block && stretch.mark != DEFINED;
+            if (mark != DEFINED && !allocation.is_scratch && !is_padding) report_unwritten(mark, "stores");
             const bool repeats = repeats_harmlessly(stretch, target + done + at, values + done + at, length);
             note_write(stretch, allocation, is_atomic, repeats && !is_atomic);
             if (is_atomic && stretch.mark != DEFINED && !allocation.is_scratch)

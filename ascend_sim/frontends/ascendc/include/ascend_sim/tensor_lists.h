@@ -37,7 +37,12 @@ public:
     ListTensorDesc(void* list, uint32_t = 0, uint32_t = 0) { Init(list); }
     void Init(void* list, uint32_t = 0, uint32_t = 0) { words_ = static_cast<uint64_t*>(list); }
 
-    uint32_t GetSize() const { return static_cast<uint32_t>(words_[1] >> 32); }
+    // A list that a program builds itself may have 0 there. Then the last index tells.
+    uint32_t GetSize() const {
+        const auto rank = static_cast<uint32_t>(words_[1]), count = static_cast<uint32_t>(words_[1] >> 32);
+        return count ? count
+                     : static_cast<uint32_t>(words_[words_[0] / sizeof(uint64_t) - (rank ? rank + 1 : 2)] >> 32) + 1;
+    }
     template <typename T>
     T* GetDataPtr(uint32_t index, Site site = Site()) const {
         ascend_sim::require_range(site, "ListTensorDesc", "the index", index, 0, int64_t{GetSize()} - 1);
