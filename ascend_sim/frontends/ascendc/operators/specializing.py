@@ -114,9 +114,8 @@ def _template_arguments(
         return "", []
     values, spelled, rest = {}, [], key
     for kind, (name, *words) in _parsed(calls["ASCENDC_TPL_ARGS_DECL"][0])[1:]:
-        rest, value = divmod(rest, 1 << (words[0] if kind == "UINT" else 1 if kind == "BOOL" else 8))
-        if kind == "UINT":
-            value = next(iter(_listed(words[1:])[value:]), None)
+        rest, bits = divmod(rest, 1 << (words[0] if kind == "UINT" else 1 if kind == "BOOL" else 8))
+        value = next(iter(_listed(words[1:])[bits:]), -1) if kind == "UINT" else bits
         values[name] = value
         spelled.append(types.get(value, "void") if kind == "DATATYPE" else str(value))
 
