@@ -167,6 +167,7 @@ public:
     }
     int32_t GetDeterministic() const { return 0; }
     bool InputIsView(size_t) const { return false; }
+    const Stride* GetInputStride(size_t) const { return nullptr; }  // only a view has one
 
     TilingData* GetRawTilingData() { return &call->tiling; }
     template <typename T>

@@ -16,3 +16,6 @@
 #include "definitions.h"
 #include "secure_strings.h"
 #include "tiling_data.h"
+
+// The vendor's headers leave these visible, and host code counts on it.
+using std::map, std::string, std::vector;

@@ -52,6 +52,13 @@ private:
     int64_t sizes_[kMaxDimNum] = {};
 };
 
+struct Stride : Shape {
+    using Shape::Shape;
+    int64_t GetStride(size_t axis) const { return GetDim(axis); }
+    void SetStride(size_t axis, int64_t step) { SetDim(axis, step); }
+    Stride& AppendStride(int64_t step) { return AppendDim(step), *this; }
+};
+
 class StorageShape {
 public:
     StorageShape() = default;
