@@ -26,6 +26,7 @@ def profile_of(npu, path):
     with torch.device("npu"), torch.no_grad():
         model, inputs = names["Model"](*names["get_init_inputs"]()), names["get_inputs"]()
         model(*inputs)
+        npu.synchronize()
         with npu.profile() as trace:
             model(*inputs)
     return trace

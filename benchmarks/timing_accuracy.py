@@ -80,7 +80,13 @@ def compare_solvers(samples):
     def theirs():
         return optimize.least_squares(lambda u: np.r_[softened(problem.errors(u)), u], start, jacobian, max_nfev=24).x
 
-    for name, solver in ("ours", problem.minimum), ("scipy's least_squares", theirs):
+    def ours():
+        unknowns = problem.minimum()
+        for _ in range(12):  # as many as a fit takes while it drops factors
+            unknowns, _ = problem.step(unknowns)
+        return unknowns
+
+    for name, solver in ("ours", ours), ("scipy's least_squares", theirs):
         began = time.process_time()
         print(f"{name}: a cost of {problem.cost(solver()):,.0f} after {time.process_time() - began:.1f} s", flush=True)
 

@@ -72,7 +72,7 @@ _KIND = _KERNEL | {
 _PART = {"start_ns": 0.1, "core_ns": 0.2, "cold_odds": 0.7, "traffic": 0.05, "l2_reach": 0.2}
 _PART_KIND = {"start_ns": 0.1, "core_ns": 0.2, "cold_odds": 1.0, "traffic": 0.1}
 #: Where a fit from scratch starts for kernels that only whole modules have timed: three scans and 13 3-D convolutions.
-_SEEN_IN_MODULES = {"DAV_2201/scan": {"instruction_cycles": 80}, "DAV_2201/convolution/Conv3D": {"core_rate": 0.5}}
+_SEEN_IN_MODULES = {"DAV_2201/scan": {"instruction_cycles": 80.0}, "DAV_2201/convolution/Conv3D": {"core_rate": 0.5}}
 _FIXED = _Level({})
 # Both in the order of `scopes`.
 FROM_SCRATCH = (
