@@ -138,6 +138,9 @@ def test_a_folder_in_a_repository_finds_its_headers_and_replaces_a_shipped_opera
     for part, header in (("op_host", "checks.h"), ("op_kernel", "../other/other.h")):
         source = folder / part / "soft_clip.cpp"
         source.write_text(f'#include "{header}"\n' + source.read_text().replace("SoftClip", "Logit"))
+    (folder / "op_host/key_arch35.cpp").write_text("int Key() { return 1; }")  # called on the A2 too
+    host = folder / "op_host/soft_clip.cpp"
+    host.write_text("int Key();\n" + host.read_text().replace("SetTilingKey(1)", "SetTilingKey(Key())"))
     with pytest.raises(ValueError, match=r"far\.h"):
         ascend_sim.load_operator_folder(folder)
     assert ascend_sim.load_operator_folder(folder, include=[tmp_path / "elsewhere"]) == ["aclnnLogit"]

@@ -41,9 +41,10 @@ class HostProgram:
         if not own:
             raise ValueError(f"{folder.host} has no .cpp file")
         self._driver = _driver()
+        self._own = own
         self._library = self._link(own)
 
-    def ask(self, task: str, soc: Soc, words: Iterable[object] = ()) -> Any:
+    def ask(self, task: str, soc: Soc, words: Sequence[object] = ()) -> Any:
         figures = figures_of_soc(soc)
         request = [task, len(figures), *(word for figure in figures.items() for word in figure), *words]
         subject, seconds = f"the host code of {self._folder.path}", allowed_seconds()
@@ -58,11 +59,23 @@ class HostProgram:
                 return json.loads(reply.read_text(errors="replace"))
         messages = os.fsdecode(done.stderr).strip()
         if found := re.search(r"undefined symbol: (\w+)", messages):
+            if self._add_source_of(found[1]):
+                return self.ask(task, soc, words)
             raise NotModelledError(f"{subject} needs {_demangled(found[1])[0]}, which ascend-sim found no source for")
         cause = signal.strsignal(-done.returncode) if done.returncode < 0 else f"exit status {done.returncode}"
         if self._missing_classes:
             messages += f"\nascend-sim found no source for: {', '.join(_demangled(*self._missing_classes))}"
         raise HostCrash(f"{subject} ends in its step `{task}` with {cause}\n{messages}".strip())
+
+    def _add_source_of(self, symbol: str) -> bool:
+        """A file that is named for another architecture may have something that this one calls too."""
+        for source in host_sources_in(self._folder.host):
+            if source not in self._own and _may_define(source.read_text(errors="replace"), _demangled(symbol)):
+                with contextlib.suppress(BuildError):
+                    self._library = self._link([*self._own, source])
+                    self._own.append(source)
+                    return True
+        return False
 
     def _link(self, own: Sequence[Path]) -> Path:
         """Sources from elsewhere are built only if they define something that is missing.

@@ -44,7 +44,8 @@ inline void SetUnknownShape(int64_t rank, gert::Shape& shape) {
 inline bool IsUnknownShape(const gert::Shape& shape) {
     return std::count(&shape[0], &shape[0] + shape.GetDimNum(), ge::UNKNOWN_DIM);
 }
-inline const gert::Shape& EnsureNotScalar(const gert::Shape& shape) {
+template <typename = void>  // so that it gives way to the one in opbase's own headers
+const gert::Shape& EnsureNotScalar(const gert::Shape& shape) {
     static const gert::Shape one{1};
     return shape.IsScalar() ? one : shape;
 }
