@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from ascend_sim.core.dtypes import Array
 from ascend_sim.core.errors import NotModelledError
@@ -10,6 +10,7 @@ from ascend_sim.core.soc import Engine, Soc
 from ascend_sim.planning.kernel import Kernel, stand_in
 from ascend_sim.runtime.records import Allocation, HostCall, Pointer
 from ascend_sim.timing import Estimate
+from ascend_sim.trace.pipes import Instruction
 
 
 class Contents(NamedTuple):
@@ -37,12 +38,21 @@ class Problem(NamedTuple):
     is_fatal: bool  #: it stopped the kernel, so no setting makes it less than an error
 
 
+class PipeUse(Protocol):
+    """Only a trace asks for it."""
+
+    def summary(self) -> str: ...
+
+    def instructions(self, room: int) -> tuple[list[Instruction], str]:
+        """At most `room` of them, and a remark if some are left out."""
+
+
 class CodeRun(NamedTuple):
     touched: Sequence[Touched]
     problems: Sequence[Problem]
     engine: Engine
     estimate: Estimate
-    hint: str | None = None
+    pipes: PipeUse
 
 
 @dataclass(slots=True)

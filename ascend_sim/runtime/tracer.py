@@ -10,9 +10,11 @@ from ascend_sim.core.descriptors import TensorSpec
 from ascend_sim.core.findings import Finding
 from ascend_sim.planning.steps import Step
 from ascend_sim.runtime.commands import Collective
+from ascend_sim.runtime.device_code import PipeUse
 from ascend_sim.runtime.observer import Observer
 from ascend_sim.runtime.records import HostCall
 from ascend_sim.trace import Recorder
+from ascend_sim.trace.pipes import PipeTimeline, room_for
 
 
 class Tracer:
@@ -65,6 +67,14 @@ class Tracer:
             hint=step.hint,
             **fields,
         )
+
+    def pipes(self, kernel: str, start_ns: int, use: PipeUse) -> None:
+        for recorder in self.recorders:
+            summary, kept = use.summary(), recorder.trace.pipe_timelines
+            recorder.note(time_ns=start_ns, name=f"kernel {kernel}", text=summary)
+            if room := room_for(kernel, kept):
+                instructions, left_out = use.instructions(room)
+                kept.append(PipeTimeline(kernel, start_ns, summary + left_out, instructions))
 
     def collective(self, command: Collective, **times: Any) -> None:
         """The task lasts from this rank's arrival. Each of the command's meetings has the last rank's, `start_ns`."""

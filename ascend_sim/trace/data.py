@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ascend_sim.core.findings import Finding
+from ascend_sim.trace.pipes import PipeTimeline
 from ascend_sim.trace.records import KERNEL_KINDS, CallRow, Exchange, MemorySample, Note, Range, Table, TaskRow
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class TraceData:
         self.source = source  #: the file or folder that it was read from
         self.findings: list[Finding] = []
         self.notes: list[Note] = []
+        self.pipe_timelines: list[PipeTimeline] = []  # they are saved for Perfetto, and not read back
         self.warnings: list[str] = []  #: what was odd about the files
         self.task_table = Table(TaskRow)
         self.call_table = Table(CallRow)

@@ -12,6 +12,7 @@ METADATA_FILE = "profiler_metadata.json"
 OUTPUT_FOLDER = "ASCEND_PROFILER_OUTPUT"
 KERNEL_FILE = "kernel_details.csv"
 TIMELINE_FILE = "trace_view.json"
+PIPE_FILE = "pipe_view.json"
 MEMORY_FILE = "memory_record.csv"
 
 PYTHON_PROCESS = "Python"

@@ -63,8 +63,9 @@ class CodeLaunches:
                 block.run(written.start, written.nbytes, True)[:] = written.values
 
         def finish(task: QueuedTask) -> None:
-            fields = task.times | cost_fields(run.estimate) | {"engine": run.engine, "hint": run.hint}
+            fields = task.times | cost_fields(run.estimate) | {"engine": run.engine}
             self._tracer.task(call=call.id, kind="kernel", name=call.name, type=call.name, **fields)
+            self._tracer.pipes(call.name, task.times["start_ns"], run.pipes)
             self._effects.due.append((store, task))
 
         return [QueuedTask(self._engines.demand_of(run.engine, run.estimate), finish, (None,), 0)]
@@ -81,9 +82,8 @@ class CodeLaunches:
                 self._report(launch.call, kernel.type, run)
                 _store(run.touched)
                 demand = self._engines.demand_of(run.engine, run.estimate)
-                timed.append(
-                    replace(ready, step=replace(ready.step, engine=run.engine), estimate=run.estimate, demand=demand)
-                )
+                step = replace(ready.step, engine=run.engine)
+                timed.append(replace(ready, step=step, estimate=run.estimate, demand=demand, pipes=run.pipes))
                 continue
             runner.run(launch, ready, blocks)
             timed.append(ready)

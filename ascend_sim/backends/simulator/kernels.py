@@ -20,7 +20,7 @@ from ascend_sim.planning.operands import Operand, place_of
 from ascend_sim.planning.program import Program
 from ascend_sim.planning.steps import Step
 from ascend_sim.runtime.cards import card_behind
-from ascend_sim.runtime.device_code import CodeKernel
+from ascend_sim.runtime.device_code import CodeKernel, PipeUse
 from ascend_sim.runtime.records import HostCall, Pointer
 from ascend_sim.timing import CostModel, Estimate
 from ascend_sim.timing.host import PAGEABLE_GBPS
@@ -41,6 +41,7 @@ class ReadyStep:
     #: reverse, so that an unwritten input is poisoned before an output over the same bytes claims to overwrite them.
     operands: list[tuple[int, Layout | None, Any]]
     audit: Audit | None
+    pipes: PipeUse | None = None  #: of Ascend C code that has run
 
 
 @dataclass(slots=True)

@@ -21,6 +21,12 @@ _LIBRARY = {
     "select": "selectwithbytesmask",
     "utils": "init_global_memory",
 }
+#: These are left out of kernel_operator.h, so that other kernels build faster.
+CUBE_HEADERS = {"include/tensor_api/tensor": "tensor_api/tensor.h"} | {
+    f"{root}/{name}": "ascend_sim/matmul.h"
+    for root in ("lib", "adv_api")
+    for name in ("matmul_intf", "matmul/matmul_intf", "matmul/matmul", "matrix/matmul/matmul")
+}
 
 
 def library_functions(group: str) -> list[str]:

@@ -11,7 +11,9 @@ from typing import Any
 from ascend_sim.core.errors import AclError, NotModelledError, Status
 from ascend_sim.core.soc import Engine, Soc
 from ascend_sim.frontends.ascendc.chips import arch_number
+from ascend_sim.frontends.ascendc.costs import FITTED, Traffic
 from ascend_sim.frontends.ascendc.execution import Executed, Execution
+from ascend_sim.frontends.ascendc.pipe_report import PipeReport
 from ascend_sim.frontends.ascendc.protocol import KernelDescription
 from ascend_sim.frontends.ascendc.timeline import schedule
 from ascend_sim.runtime.device import Device
@@ -23,8 +25,6 @@ from ascend_sim.runtime.tensor import Buffer, Tensor, require_own
 from ascend_sim.timing import Estimate
 
 MAX_BLOCKS = 65535
-#: Assumed: from a task's start to its first instruction.
-_START_NS = 1500
 
 
 class CompiledKernel:
@@ -103,21 +103,25 @@ def _address_of(memory: Tensor | Buffer) -> int:
 
 
 def _priced(executed: Executed, blocks: int, soc: Soc) -> CodeRun:
-    timeline, cores = schedule(executed.records, soc), executed.cores
-    nbytes, pipe = timeline.global_bytes(), timeline.busiest_pipe()
-    memory_ns = nbytes / soc.memory_gbps
-    duration_ns = _START_NS + math.ceil(max(timeline.end_ns.max(), memory_ns))
+    cores = executed.cores
     resident = min(blocks, cores.resident_blocks(soc))
-    estimate = Estimate(
-        duration_ns=duration_ns,
-        bound={"V": "vector", "S": "vector", "M": "cube"}.get(pipe, "memory"),
-        trust="assumed",
+    traffic = Traffic(
+        read_bytes=sum(each.nbytes for each in executed.touched if each.values is None),
+        written_bytes=sum(each.nbytes for each in executed.touched if each.values is not None),
         cores=resident * (cores.cubes or cores.vectors),
-        memory_share=memory_ns / duration_ns,
-        bytes_moved=nbytes,
+    )
+    timeline = schedule(executed.records, traffic, resident, soc)
+    busiest = next(iter(timeline.busy_shares()), "S")
+    estimate = Estimate(
+        duration_ns=math.ceil(timeline.duration_ns),
+        bound={"V": "vector", "S": "vector", "M": "cube"}.get(busiest, "memory"),
+        trust="assumed",
+        cores=traffic.cores,
+        memory_share=traffic.memory_ns(soc, FITTED) / timeline.duration_ns,
+        bytes_moved=timeline.global_bytes(),
         flops=0,
         cube_cores=resident * cores.cubes,
         vector_cores=resident * cores.vectors,
     )
     engine = Engine.AI_VECTOR_CORE if not cores.cubes else Engine.MIX_AIC if cores.vectors else Engine.AI_CORE
-    return CodeRun(executed.touched, executed.problems, engine, estimate)
+    return CodeRun(executed.touched, executed.problems, engine, estimate, PipeReport(timeline, cores))

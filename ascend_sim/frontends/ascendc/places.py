@@ -1,5 +1,6 @@
 """Turns the code addresses in a kernel's findings into source lines."""
 
+import ctypes
 import functools
 import os
 import re
@@ -9,6 +10,11 @@ from pathlib import Path
 _ADDRESS = re.compile(r"<<(.*?)\+(0x[0-9a-f]+|0)>>")
 _ADDR2LINE_SECONDS = 10
 _NOT_THE_USERS = (str(Path(__file__).parent), "/usr/", "./", "../sysdeps", "??")
+_RTLD_DL_LINKMAP = 2
+
+
+class _LinkMap(ctypes.Structure):
+    _fields_ = (("base", ctypes.c_uint64), ("name", ctypes.c_char_p))
 
 
 def with_lines(message: str) -> str:
@@ -21,6 +27,14 @@ def place_in_source(place: str) -> str | None:
         return None if place in ("", ":0") else place
     lines = (line for module, offset in _ADDRESS.findall(place) for line in _lines_at(module, offset))
     return next((line for line in lines if not line.startswith(_NOT_THE_USERS)), None)
+
+
+def place_of_address(address: int) -> str | None:
+    """The line of the call that returns to this address."""
+    symbol, module = (ctypes.c_void_p * 4)(), ctypes.POINTER(_LinkMap)()
+    if not ctypes.CDLL(None).dladdr1(ctypes.c_void_p(address), symbol, ctypes.byref(module), _RTLD_DL_LINKMAP):
+        return None
+    return place_in_source(f"<<{os.fsdecode(module.contents.name)}+{address - 1 - module.contents.base:#x}>>")
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Schedules a launch's instructions on their pipes. The costs are assumptions, not fitted to a card."""
+"""Schedules a launch's instructions on their pipes."""
 
 from typing import NamedTuple
 
@@ -6,59 +6,74 @@ import numpy as np
 
 from ascend_sim.core.dtypes import Array
 from ascend_sim.core.soc import Soc
+from ascend_sim.frontends.ascendc.costs import FITTED, Costs, Traffic, durations_ns, latencies_ns
 from ascend_sim.frontends.ascendc.protocol import PIPES
 
-
-class PipeCost(NamedTuple):
-    start_cycles: float
-    cycles_a_piece: float  #: a repeat, a row of a copy, or a scalar access
-    bytes_a_cycle: float
-
-
-_COSTS = {
-    "S": PipeCost(0, 10, np.inf),
-    "V": PipeCost(15, 1, np.inf),
-    "M": PipeCost(20, 1, np.inf),
-    "MTE1": PipeCost(20, 0, 256),
-    "MTE2": PipeCost(200, 2, 64),
-    "MTE3": PipeCost(200, 2, 64),
-    "FIX": PipeCost(200, 2, 128),
-    "ALL": PipeCost(0, 0, np.inf),
-}
-_COST_TABLE = np.array([_COSTS[pipe] for pipe in PIPES])
+_SCALAR, _MEETING = PIPES.index("S"), PIPES.index("ALL")
 
 
 class PipeSchedule(NamedTuple):
-    """Times are in nanoseconds from the start of the first instruction, one for each record."""
+    """Times are in nanoseconds from the start of the task, one for each record."""
 
     records: Array
     start_ns: Array
     end_ns: Array
+    duration_ns: float
 
-    def busiest_pipe(self) -> str:
-        return PIPES[int(np.bincount(self.records["pipe"], self.end_ns - self.start_ns).argmax())]
+    def busy_shares(self) -> dict[str, float]:
+        """The share of the task in which each pipe works, on the core where it works most. The busiest is first."""
+        lanes = self.records["core"].astype(np.int64) * len(PIPES) + self.records["pipe"]
+        cores = int(self.records["core"].max()) + 1
+        busy = np.bincount(lanes, self.end_ns - self.start_ns, cores * len(PIPES)).reshape(cores, -1).max(axis=0)
+        return {PIPES[pipe]: busy[pipe] / self.duration_ns for pipe in np.argsort(-busy, kind="stable") if busy[pipe]}
 
     def global_bytes(self) -> int:
         moves = np.isin(self.records["pipe"], [PIPES.index(pipe) for pipe in ("MTE2", "MTE3", "FIX")])
         return int(self.records["bytes"][moves].sum())
 
 
-def schedule(records: Array, soc: Soc) -> PipeSchedule:
-    """An instruction starts when all that it must follow has ended. Records follow only earlier ones."""
-    start, each, rate = _COST_TABLE[records["pipe"]].T
-    durations = (start + each * records["pieces"] + records["bytes"] / rate) * 1000 / soc.freq_mhz
-    ends, lasts = durations.tolist(), durations.tolist()
-    for later, earlier in zip(*_dependencies(records), strict=True):
-        end = ends[earlier] + lasts[later]
-        if end > ends[later]:
-            ends[later] = end
-    end_ns = np.array(ends)
-    return PipeSchedule(records, end_ns - durations, end_ns)
+def schedule(records: Array, traffic: Traffic, blocks: int, soc: Soc, costs: Costs = FITTED) -> PipeSchedule:
+    """An instruction starts when it is issued, and all that it must follow has ended. `blocks` run at once."""
+    durations = durations_ns(records, traffic, soc, costs)
+    later, earlier, issued = _dependencies(records)
+    pipes = records["pipe"]
+    delays = latencies_ns(soc, costs)[pipes[earlier]] * (pipes[earlier] != pipes[later])
+    delays += issued * costs.issue * 1000 / soc.freq_mhz
+    start_ns = costs.start_ns + costs.start_ns_a_block * blocks
+    end_ns = start_ns + _longest_paths(durations, later, earlier, delays + durations[later])
+    duration_ns = max(end_ns.max(), start_ns + traffic.memory_ns(soc, costs))
+    return PipeSchedule(records, end_ns - durations, end_ns, float(duration_ns))
 
 
-def _dependencies(records: Array) -> tuple[list[int], list[int]]:
-    """Pairs of records, in the order of the later one, without those that its pipe's previous record has too."""
-    after = records["after"]
-    previous = after[np.arange(len(records)), records["pipe"]]
-    later, pipe = np.nonzero((after != after[previous]) & (after != 0))
-    return later.tolist(), after[later, pipe].tolist()
+def _dependencies(records: Array) -> tuple[Array, Array, Array]:
+    """Pairs of records, in the order of the later one, and how many instructions must be issued between them.
+
+    Those that the pipe's previous record has too are left out.
+    """
+    after, pipes = records["after"], records["pipe"]
+    previous = after[np.arange(len(records)), pipes]
+    is_new = (after != after[previous]) & (after != 0)
+    is_instruction = pipes != _MEETING
+    is_new[is_instruction, _SCALAR] = True
+    is_new[0] = False
+    later, pipe = np.nonzero(is_new)
+    earlier = after[later, pipe]
+    numbers = _numbers_in_core(records["core"])
+    return later, earlier, (numbers[later] - numbers[earlier]) * ((pipe == _SCALAR) & is_instruction[later])
+
+
+def _numbers_in_core(cores: Array) -> Array:
+    order = np.argsort(cores, kind="stable")
+    numbers = np.empty(len(cores), np.int64)
+    numbers[order] = np.arange(len(cores)) - np.searchsorted(cores[order], cores[order])
+    return numbers
+
+
+def _longest_paths(durations: Array, later: Array, earlier: Array, lengths: Array) -> Array:
+    """Records follow only earlier ones, so one pass is enough."""
+    ends = durations.tolist()
+    for record, awaited, length in zip(later.tolist(), earlier.tolist(), lengths.tolist(), strict=True):
+        end = ends[awaited] + length
+        if end > ends[record]:
+            ends[record] = end
+    return np.array(ends)

@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ascend_sim.frontends.ascendc.diagnostics import explained
-from ascend_sim.frontends.ascendc.header_names import api_header_names
+from ascend_sim.frontends.ascendc.header_names import CUBE_HEADERS, api_header_names
 from ascend_sim.frontends.ascendc.rewriting import to_cpp, with_templates_announced
 
 HERE = Path(__file__).parent
@@ -108,7 +108,7 @@ def forwarding_headers(targets: Mapping[str, str]) -> Path:
 
 
 def toolkit_headers() -> Path:
-    return forwarding_headers(dict.fromkeys(api_header_names(), "kernel_operator.h"))
+    return forwarding_headers(dict.fromkeys(api_header_names(), "kernel_operator.h") | CUBE_HEADERS)
 
 
 class Toolchain:

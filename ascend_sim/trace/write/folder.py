@@ -11,12 +11,12 @@ from ascend_sim.core.files import new_folder, require_room_for_folder, scratch_f
 from ascend_sim.trace import layout
 from ascend_sim.trace.data import TraceData
 from ascend_sim.trace.records import KERNEL_KINDS
-from ascend_sim.trace.write import ranks, tables, timeline
+from ascend_sim.trace.write import pipes, ranks, tables, timeline
 
 #: Perfetto reads time stamps as floats, so a trace that starts later than this (a day) is moved to zero.
 _LATEST_START_NS = 86_400 * 10**9
 _STATISTICS_FILE = "op_statistic.csv"
-_OUTPUTS = (layout.KERNEL_FILE, _STATISTICS_FILE, layout.MEMORY_FILE, layout.TIMELINE_FILE)
+_OUTPUTS = (layout.KERNEL_FILE, _STATISTICS_FILE, layout.MEMORY_FILE, layout.TIMELINE_FILE, layout.PIPE_FILE)
 
 
 def require_room_for_trace(path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -73,6 +73,8 @@ def save(trace: TraceData, path: str | os.PathLike[str], *, overwrite: bool) -> 
         tables.write_statistics(output / _STATISTICS_FILE, kernels, trace.device_id)
         if memory:
             tables.write_memory(output / layout.MEMORY_FILE, memory, origin_ns, trace.device_id)
+        if trace.pipe_timelines:
+            pipes.write_pipes(output / layout.PIPE_FILE, trace.pipe_timelines, origin_ns)
         if trace.rank is not None:
             ranks.write(folder, trace, tasks, calls, ranges, origin_ns)
         events = timeline.TimelineWriter(origin_ns, mark)

@@ -6,6 +6,7 @@
 
 #include "ascend_sim/allocator.h"
 #include "ascend_sim/copies.h"
+#include "ascend_sim/cube.h"
 #include "ascend_sim/debugging.h"
 #include "ascend_sim/queues.h"
 #include "ascend_sim/scalar.h"

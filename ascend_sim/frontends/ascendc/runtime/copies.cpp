@@ -42,9 +42,9 @@ Rows whole_blocks(int64_t bytes, Site site) {
 }
 
 void copy_rows(LocalAddress target, GlobalAddress source, Rows rows, Site site, Padding padding) {
+    if (!runs_here(target, rows.instruction, site)) return;
     require_range(site, rows.instruction, "leftPadding in bytes", padding.left_bytes, 0, BLOCK_BYTES);
     require_range(site, rows.instruction, "rightPadding in bytes", padding.right_bytes, 0, BLOCK_BYTES);
-    require_kernel(rows.instruction, site);
     issue_copy(PIPE_MTE2, rows, site, core->loops_in);
     if (padding.value) set_padding(padding.value, padding.element_bytes);
     if (core->padding) padding.value = &*core->padding;
@@ -67,7 +67,7 @@ void copy_rows(LocalAddress target, GlobalAddress source, Rows rows, Site site, 
 }
 
 void copy_rows(GlobalAddress target, LocalAddress source, Rows rows, Site site) {
-    require_kernel(rows.instruction, site);
+    if (!runs_here(source, rows.instruction, site)) return;
     issue_copy(PIPE_MTE3, rows, site, core->loops_out);
     require_aligned(source, "src");
     const uint64_t pitch = rows.is_compact ? rows.bytes : round_up(rows.bytes, BLOCK_BYTES) + rows.source_gap;
@@ -93,8 +93,10 @@ void fill_global(GlobalAddress target, uint64_t count, const void* value, uint32
 }
 
 void copy_rows(LocalAddress target, LocalAddress source, Rows rows, Site site) {
+    if (!runs_here(source, rows.instruction, site)) return;
     const bool stays_in_ub = memory_of(source) == Memory::UB && memory_of(target) == Memory::UB;
-    issue_copy(stays_in_ub ? PIPE_V : memory_of(source) == Memory::UB ? PIPE_MTE3 : PIPE_MTE1, rows, site);
+    if (!stays_in_ub && memory_of(target) != Memory::BIAS) not_modelled(site, "DataCopy between these two memories");
+    issue_copy(stays_in_ub ? PIPE_V : PIPE_MTE1, rows, site);
     require_aligned(target, "dst");
     require_aligned(source, "src");
     for (int64_t row = 0; rows.bytes && row < rows.count; ++row) {

@@ -79,6 +79,7 @@ void take_turn(Core& next) {
         next.extension.reset();
         next.buffers.clear();
         next.queues.clear();
+        next.cube = {};
     }
 }
 

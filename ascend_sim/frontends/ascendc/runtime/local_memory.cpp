@@ -4,11 +4,6 @@
 namespace ascend_sim {
 namespace {
 
-const char* memory_name(Memory memory) {
-    static const char* const names[] = {"the unified buffer", "L1", "L0A", "L0B", "L0C", "the bias table"};
-    return names[static_cast<int>(memory)];
-}
-
 size_t offset_of(const uint8_t* data) { return data - core->local->values.data; }
 
 void require_buffer(LocalAddress address, const char* operand) {
@@ -77,6 +72,15 @@ bool is_in_ub(const uint8_t* data, uint64_t bytes) {
 
 }  // namespace
 
+const char* memory_name(Memory memory) {
+    static const char* const names[] = {"the unified buffer", "L1", "L0A", "L0B", "L0C", "the bias table"};
+    return names[static_cast<int>(memory)];
+}
+
+uint64_t offset_in_memory(LocalAddress address) {
+    return offset_of(address.data) - launch->memory_starts[static_cast<int>(memory_of(address))];
+}
+
 Memory memory_at(TPosition position) {
     switch (position) {
         case TPosition::A1:
@@ -105,6 +109,8 @@ Buffer* add_buffer(Memory memory, uint64_t offset, uint64_t bytes, Site site) {
 LocalAddress fixed_buffer(Memory memory, uint64_t offset, uint64_t bytes, Site site) {
     Buffer*& buffer = core->fixed_buffers[{memory, offset, bytes}];
     if (!buffer) buffer = add_buffer(memory, offset, round_up(bytes, BLOCK_BYTES), site);
+    // The vendor's samples give the cube's tensors sizes that leave out the padding.
+    if (memory != Memory::UB) buffer->bytes = launch->setup.memory_bytes[static_cast<int>(memory)] - offset;
     return {buffer->start, buffer};
 }
 

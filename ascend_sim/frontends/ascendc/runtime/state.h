@@ -109,6 +109,14 @@ struct CopyLoops {
     uint64_t counts[2] = {1, 1}, source_strides[2] = {}, target_strides[2] = {};
 };
 
+struct CubeState {
+    // Unit flags, by their bytes of L0C: those that Mmad has filled, then those that Fixpipe has emptied.
+    std::map<std::pair<const uint8_t*, const uint8_t*>, Clock> units[2];
+    const uint8_t* small_sums = nullptr;  // of the latest Mmad, if the next one needs a barrier
+    Tick small_product = 0;
+    std::map<const void*, std::shared_ptr<void>> tiles;  // of each Matmul object
+};
+
 struct Core {
     uint32_t index;
     Identity identity;
@@ -132,6 +140,7 @@ struct Core {
     std::map<std::tuple<Memory, uint64_t, uint64_t>, Buffer*> fixed_buffers;
     std::deque<Queue> queues;
     void* pipe = nullptr;
+    CubeState cube;
     VectorMask mask;
     ComparisonRegister comparison;
     ReductionRegister sum, extreme;
@@ -241,7 +250,13 @@ Tick record_meeting(const Clock& after, const char* name, Site site);
 // Reports unless the earlier instruction is known to end before the current one starts.
 void require_order(Tick earlier, const Site* earlier_site, bool earlier_writes, bool writes, const char* memory);
 
+// matrices.cpp
+// A copy does nothing on the kind of core that lacks its local memory, as in the vendor's library.
+bool runs_here(LocalAddress address, const char* name, Site site);
+
 // local_memory.cpp
+const char* memory_name(Memory memory);
+uint64_t offset_in_memory(LocalAddress address);
 Buffer* add_buffer(Memory memory, uint64_t offset, uint64_t bytes, Site site);
 uint8_t* checked_local(LocalAddress address, uint64_t offset, uint64_t bytes, const char* operand);
 void watch_local(LocalAddress address, uint32_t bytes, bool writes, const char* name, Site site);

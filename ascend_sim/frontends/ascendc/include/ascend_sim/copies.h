@@ -75,12 +75,19 @@ void DataCopy(const Target<T>& dst, const Source<T>& src, uint32_t count, Site s
                           site);
 }
 
-template <typename T, template <typename> class Target, template <typename> class Source>
-void DataCopy(const Target<T>& dst, const Source<T>& src, const DataCopyParams& params, Site site = Site()) {
+inline ascend_sim::Rows rows_of(const DataCopyParams& params) {
     constexpr int64_t block = ascend_sim::BLOCK_BYTES;
-    const ascend_sim::Rows rows{"DataCopy", params.blockCount, params.blockLen * block, params.srcStride * block,
-                                params.dstStride * block};
-    ascend_sim::copy_rows(dst.address, src.address, rows, site);
+    return {"DataCopy", params.blockCount, params.blockLen * block, params.srcStride * block, params.dstStride * block};
+}
+
+// The form between two local tensors is in cube.h.
+template <typename T>
+void DataCopy(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyParams& params, Site site = Site()) {
+    ascend_sim::copy_rows(dst.address, src.address, rows_of(params), site);
+}
+template <typename T>
+void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyParams& params, Site site = Site()) {
+    ascend_sim::copy_rows(dst.address, src.address, rows_of(params), site);
 }
 
 // Lengths are in bytes. Strides are in bytes in global memory, and in blocks in local memory.

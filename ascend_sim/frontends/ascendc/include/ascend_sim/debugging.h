@@ -1,6 +1,8 @@
 // printf, DumpTensor and assertions.
 #pragma once
 
+#include <cassert>
+
 #include <cstdio>
 
 #include "numbers.h"

@@ -13,6 +13,7 @@
 #define __inout_pipe__(...)
 #define __in_pipe__(...)
 #define __out_pipe__(...)
+#define __kfc_workspace__
 #define __sync_alias__
 #define __check_sync_alias__
 

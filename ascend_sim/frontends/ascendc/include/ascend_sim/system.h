@@ -35,3 +35,5 @@ inline void ICachePreLoad(int64_t) {}  // it changes no value
 #define PRELOAD(length) ::AscendC::ICachePreLoad(length)
 
 }  // namespace AscendC
+
+using AscendC::GetSysWorkSpacePtr;

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "../../host_include/ascend_sim/host/cube_tiling_fields.h"
+
 namespace AscendC::tiling {
 
 struct SoftMaxTiling {
@@ -28,3 +30,4 @@ struct RmsNormTiling {
 using AscendC::tiling::LayerNormSeparateTiling;
 using AscendC::tiling::RmsNormTiling;
 using AscendC::tiling::SoftMaxTiling;
+using AscendC::tiling::TCubeTiling;
