@@ -84,7 +84,9 @@ def test_a_convolution_through_queues(a2, kernels):
     image, weights = whole_numbers((4, 4, 16), (3, 3, 16, 16))
     result = a2.empty((4, 4, 16), np.float32)
     kernels["convolve"].launch(a2, 1, *(a2.tensor(np.float16(each)) for each in (image, weights)), result)
-    patches = np.lib.stride_tricks.sliding_window_view(np.pad(image, [(1, 1), (1, 1), (0, 0)], constant_values=2), (3, 3), (0, 1))
+    patches = np.lib.stride_tricks.sliding_window_view(
+        np.pad(image, [(1, 1), (1, 1), (0, 0)], constant_values=2), (3, 3), (0, 1)
+    )
     assert np.array_equal(result.numpy(), np.einsum("yxchw,hwoc->yxo", patches, weights))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_sim.core.dtypes import Array
-from ascend_sim.core.soc import Soc
+from ascend_sim.core.soc import SOCS, Soc
 from ascend_sim.frontends.ascendc.protocol import PIPES
 
 
@@ -14,20 +14,20 @@ from ascend_sim.frontends.ascendc.protocol import PIPES
 class Costs:
     """In cycles, unless the name says otherwise. They are fitted to the A2's vector kernels."""
 
-    start_ns: float = 1500  #: from a task's start to its first instruction
-    start_ns_a_block: float = 50
-    issue: float = 10  #: of the scalar unit, for each instruction of any pipe
-    scalar_access: float = 10
-    vector_start: float = 15
-    vector_step: float = 1  #: a repeat has one step, or several for such as Exp
-    copy_start: float = 50
-    copy_row: float = 5
-    copy_latency: float = 400  #: until another pipe has the bytes; the next copy need not wait for it
-    copy_bytes_a_cycle: float = 100  #: of one core
-    memory_efficiency: float = 0.8  #: the share of the peak bandwidth that copies reach
+    start_ns: float = 1140  #: from a task's start to its first instruction
+    start_ns_a_block: float = 164  #: more, for each block that runs at once
+    issue: float = 9  #: of the scalar unit, for each instruction of any pipe
+    scalar_access: float = 11
+    vector_start: float = 19  #: after it, a repeat takes one cycle, or several for such as Exp
+    copy_start: float = 36
+    copy_row: float = 58  #: at least, however short the row is
+    copy_latency: float = 412  #: until another pipe has the bytes; the next copy need not wait for it
+    copy_bytes_a_cycle: float = 125  #: of one core
+    memory_efficiency: float = 0.78  #: the share of the peak bandwidth that copies reach
 
 
 FITTED = Costs()
+_FITTED_ON = ("Ascend910B2", "Ascend910B4")
 #: Assumed, from the chip's peak rates. A step of the cube is one product of two fractals.
 _CUBE_START, _L1_BYTES_A_CYCLE = 20, 256
 
@@ -45,6 +45,12 @@ class Traffic(NamedTuple):
         return (self.read_bytes + spilled) / (soc.memory_gbps * costs.memory_efficiency)
 
 
+def trust_in(soc: Soc, *, uses_cube: bool) -> str:
+    if uses_cube or soc.family != SOCS[_FITTED_ON[0]].family:
+        return "assumed"
+    return "fitted" if soc.name in _FITTED_ON else "sibling"
+
+
 def durations_ns(records: Array, traffic: Traffic, soc: Soc, costs: Costs) -> Array:
     """How long each instruction holds its pipe."""
     cycle_ns = 1000 / soc.freq_mhz
@@ -54,7 +60,7 @@ def durations_ns(records: Array, traffic: Traffic, soc: Soc, costs: Costs) -> Ar
     load_ns = max(cached_ns, traffic.cores * traffic.memory_ns(soc, costs) / loaded if traffic.read_bytes else 0)
     by_pipe = {  # cycles to start, cycles for each piece, and nanoseconds for each byte
         "S": (0, costs.scalar_access, 0),
-        "V": (costs.vector_start, costs.vector_step, 0),
+        "V": (costs.vector_start, 1, 0),
         "M": (_CUBE_START, 1, 0),
         "MTE1": (_CUBE_START, 0, cycle_ns / _L1_BYTES_A_CYCLE),
         "MTE2": (costs.copy_start, costs.copy_row, load_ns),

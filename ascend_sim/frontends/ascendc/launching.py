@@ -11,7 +11,7 @@ from typing import Any
 from ascend_sim.core.errors import AclError, NotModelledError, Status
 from ascend_sim.core.soc import Engine, Soc
 from ascend_sim.frontends.ascendc.chips import arch_number
-from ascend_sim.frontends.ascendc.costs import FITTED, Traffic
+from ascend_sim.frontends.ascendc.costs import FITTED, Traffic, trust_in
 from ascend_sim.frontends.ascendc.execution import Executed, Execution
 from ascend_sim.frontends.ascendc.pipe_report import PipeReport
 from ascend_sim.frontends.ascendc.protocol import KernelDescription
@@ -115,7 +115,7 @@ def _priced(executed: Executed, blocks: int, soc: Soc) -> CodeRun:
     estimate = Estimate(
         duration_ns=math.ceil(timeline.duration_ns),
         bound={"V": "vector", "S": "vector", "M": "cube"}.get(busiest, "memory"),
-        trust="assumed",
+        trust=trust_in(soc, uses_cube=cores.cubes > 0),
         cores=traffic.cores,
         memory_share=traffic.memory_ns(soc, FITTED) / timeline.duration_ns,
         bytes_moved=timeline.global_bytes(),
