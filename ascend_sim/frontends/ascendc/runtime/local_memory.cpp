@@ -26,10 +26,10 @@ Mark* access_local(LocalAddress address, uint64_t offset, uint64_t bytes, const 
     for (size_t index = start / BLOCK_BYTES; bytes && index * BLOCK_BYTES < start + bytes; ++index) {
         BlockHistory& block = history[index];
         if (memcmp(&block, &checked, sizeof block) != 0) {
-            require_order(block.write, nullptr, true, writes, memory);
-            for (int pipe = 0; writes && pipe < PIPES; ++pipe) {
+            for (int pipe = 0; writes && pipe < PIPES; ++pipe) {  // first, since their flag orders the write too
                 require_order(block.reads[pipe], nullptr, false, true, memory);
             }
+            require_order(block.write, nullptr, true, writes, memory);
             checked = block;
         }
         if (writes) {
