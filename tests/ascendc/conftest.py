@@ -27,6 +27,12 @@ def a2():
         yield device
 
 
+@pytest.fixture
+def a950():
+    with ascend_sim.open_device("Ascend950PR_9599") as device:
+        yield device
+
+
 @functools.cache
 def _load(file, names, soc, auto_sync):
     return load_kernels(Path(__file__).with_name(file), names, find_soc(soc), auto_sync=auto_sync)

@@ -26,6 +26,8 @@ _SHARED_ARRAY = re.compile(
     r"(?P<extern>\bextern\s+)?(?:\bstatic\s+)?\b__ubuf__\s+(?P<type>[\w:<> ]+?)\s+(?P<name>\w+)\s*"
     r"(?P<shape>(?:\[[^\];\n]*\])+)\s*;"
 )
+_STATIC_TRAIT = re.compile(r"(static constexpr|constexpr static) ([\w:]*CastTrait) (\w+) =(\s*\{[^;{}]*\});")
+_SHARED_TRAIT = r"\1 const \2& \3 = ::ascend_sim::registers::trait_of<::ascend_sim::registers::code_of(\4)>;"
 #: A program that was built for another architecture than the default SoC's gets a default of its own.
 _DEFAULT_SOCS = {3510: "Ascend950PR_9599"}
 _CHOOSE_SOC = '\nstatic const int ascend_sim_soc = ::ascend_sim::prefer_soc("{}");\n'
@@ -33,6 +35,7 @@ _CHOOSE_SOC = '\nstatic const int ascend_sim_soc = ::ascend_sim::prefer_soc("{}"
 
 def to_cpp(text: str, arch: int) -> str:
     text = _CORE_TEST.sub("", _CORES.sub(_declare_cores, text))
+    text = _STATIC_TRAIT.sub(_SHARED_TRAIT, text) if "CastTrait" in text else text
     text = _VECTOR_FUNCTION.sub(_open_vector_function, text)
     text = re.sub(r"\b__ubuf__\b", "", _SHARED_ARRAY.sub(_share_array, text)) if "__ubuf__" in text else text
     if "<<<" not in text:

@@ -77,7 +77,9 @@ class KernelSource:
             arch_number(soc),
             folder.include_flags(*places, ours=kernel_headers()),
             auto_sync=setting.lower() != "false",
-            rewrite=lambda text: specialized(text, key, self._operator, self._described, _TYPES_BY_CODE),
+            rewrite=lambda text: specialized(
+                self._with_cpp_linkage(text), key, self._operator, self._described, _TYPES_BY_CODE
+            ),
         )
 
     def unit(self, dtypes: Sequence[dt.DType], key: int) -> str:
@@ -99,6 +101,11 @@ class KernelSource:
             template=f" {TEMPLATE_ARGUMENTS}",
             arguments=", ".join(names),
         )
+
+    def _with_cpp_linkage(self, text: str) -> str:
+        """So that a kernel may have the name of a function of the C library, such as floor."""
+        gap = r"(?:\s|^#.*$)+"
+        return re.sub(rf'(?m)extern *"C"(?={gap}void{gap}{re.escape(self._find_function())}\s*\()', "", text)
 
     def _find_file(self) -> Path:
         folder = self._folder

@@ -94,7 +94,7 @@ void require_cast(Call call, Types source, Types target) {
 }  // namespace
 
 // Of the narrower lanes that lie beside a wider one, the layout picks one. The mask selects the source's lanes.
-void cast(Call call, CastTrait trait, const MaskReg& mask, const Lanes& dst, const Lanes& src) {
+void cast(Call call, const CastTrait& trait, const MaskReg& mask, const Lanes& dst, const Lanes& src) {
     begin(call, SIMPLE, {dst}, {src, lanes(mask)});
     require_cast(call, src.type, dst.type);
     const Conversion convert(call, src.type, dst.type, trait);

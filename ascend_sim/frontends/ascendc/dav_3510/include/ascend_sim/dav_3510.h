@@ -3,8 +3,10 @@
 
 #include "control.h"
 #include "small_numbers.h"
+#include "tuples.h"
 
 #include "registers/arithmetic.h"
+#include "registers/inner_names.h"
 #include "registers/loads.h"
 #include "registers/masks.h"
 #include "registers/movement.h"
@@ -17,6 +19,7 @@
 
 #include "tensors/copies.h"
 #include "tensors/instructions.h"
+#include "tensors/random.h"
 
 #define __simd_callee__
 #define __simt_callee__

@@ -1,7 +1,7 @@
 // The element types that DAV_3510 adds, and the limits of all types.
 #pragma once
 
-#include <ascend_sim/numbers.h>
+#include <ascend_sim/vector_arithmetic.h>
 
 #include <limits>
 
@@ -90,6 +90,19 @@ public:
     static constexpr T Infinity() { return choose(Standard::infinity(), 0x7c00, 0x7f80); }
     static constexpr T NegativeInfinity() { return choose(-Standard::infinity(), 0xfc00, 0xff80); }
     static constexpr T QuietNaN() { return choose(Standard::quiet_NaN(), 0x7e00, 0x7fc0); }
+
+#define ASCEND_SIM_FILL_WITH(Name)                                                    \
+    static void Name(const LocalTensor<T>& dst, uint32_t count, Site site = Site()) { \
+        Duplicate(dst, Name(), count, site);                                          \
+    }
+    ASCEND_SIM_FILL_WITH(Max)
+    ASCEND_SIM_FILL_WITH(Lowest)
+    ASCEND_SIM_FILL_WITH(Min)
+    ASCEND_SIM_FILL_WITH(DeNormMin)
+    ASCEND_SIM_FILL_WITH(Infinity)
+    ASCEND_SIM_FILL_WITH(NegativeInfinity)
+    ASCEND_SIM_FILL_WITH(QuietNaN)
+#undef ASCEND_SIM_FILL_WITH
 };
 
 }  // namespace AscendC

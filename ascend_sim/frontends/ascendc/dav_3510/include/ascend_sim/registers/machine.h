@@ -55,6 +55,15 @@ constexpr Manner manner_of() {
     }
 }
 
+// g++ 12 crashes on a template argument that is a trait in a class template. rewriting.py refers it to one of these.
+constexpr int code_of(CastTrait trait) {
+    return (int(trait.layoutMode) + 1) | (int(trait.satMode) + 1) << 4 | int(trait.mrgMode) << 8 |
+           int(trait.roundMode) << 12;
+}
+template <int code>
+inline constexpr CastTrait trait_of{RegLayout((code & 15) - 1), SatMode((code >> 4 & 15) - 1),
+                                    MaskMergeMode(code >> 8 & 15), RoundMode(code >> 12)};
+
 // The instruction's name and the user's line.
 struct Call {
     const char* name;
@@ -72,7 +81,7 @@ void add_with_carry(Call call, bool subtracts, const MaskReg& mask, MaskReg& car
 void count_lanes(Call call, IndexOrder order, const Lanes& dst, const Lanes& start);
 
 // casts.cpp
-void cast(Call call, CastTrait trait, const MaskReg& mask, const Lanes& dst, const Lanes& src);
+void cast(Call call, const CastTrait& trait, const MaskReg& mask, const Lanes& dst, const Lanes& src);
 void make_whole(Call call, RoundMode mode, const MaskReg& mask, const Lanes& dst, const Lanes& src);
 
 // reductions.cpp
