@@ -146,5 +146,5 @@ def test_independent_instructions_overlap(a950, launch):
     with a950.profile() as trace:
         for count in (1, 4):
             launch("chains", np.ones((2, COUNT), np.float32), count)
-    one_chain, four_chains = trace.kernels["duration_us"]
+    one_chain, four_chains = trace.kernels["duration_ns"]
     assert one_chain > 2 * four_chains

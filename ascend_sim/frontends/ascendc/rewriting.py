@@ -23,8 +23,9 @@ _CORE_TEST = re.compile(r"\bconstexpr(?=[\s(!]*(?:^#.*$[\s(]*)*::ascend_sim::ide
 #: The keywords that dav_3510.h leaves in the text.
 _VECTOR_FUNCTION = re.compile(r"__simd_vf__\b([^{;]*)([{;])")
 _SHARED_ARRAY = re.compile(
-    r"(?P<extern>\bextern\s+)?(?:\bstatic\s+)?\b__ubuf__\s+(?P<type>[\w:<> ]+?)\s+(?P<name>\w+)\s*"
-    r"(?P<shape>(?:\[[^\];\n]*\])+)\s*;"
+    rf"(?:\b(?P<storage>extern|static)\b(?P<gap>{_GAP}))?\b__ubuf__\b(?P<type>(?:[\w:<>\s]|^#.*$)+?)"
+    r"\b(?P<name>\w+)(?P<shape>(?:\s*\[[^\];]*\])+)\s*;",
+    re.MULTILINE,
 )
 _STATIC_TRAIT = re.compile(r"(static constexpr|constexpr static) ([\w:]*CastTrait) (\w+) =(\s*\{[^;{}]*\});")
 _SHARED_TRAIT = r"\1 const \2& \3 = ::ascend_sim::registers::trait_of<::ascend_sim::registers::code_of(\4)>;"
@@ -80,9 +81,10 @@ def _open_vector_function(found: re.Match[str]) -> str:
 
 def _share_array(found: re.Match[str]) -> str:
     """An array in the unified buffer is one for all threads of a block."""
-    maker = "dynamic_array" if found["extern"] else "shared_array"
-    lines = "\n" * found[0].count("\n")
-    return f"auto& {found['name']} = ::ascend_sim::simt::{maker}<{found['type']}{found['shape']}>();{lines}"
+    maker = "dynamic_array" if found["storage"] == "extern" else "shared_array"
+    return (
+        f"{found['gap'] or ''}auto& {found['name']} = ::ascend_sim::simt::{maker}<{found['type']}{found['shape']}>();"
+    )
 
 
 def _start_of_name(text: str, end: int) -> int:
