@@ -10,7 +10,7 @@ import ascend_sim
 from ascend_sim.authoring import invoke
 from ascend_sim.core.soc import find_soc
 from ascend_sim.frontends.ascendc import pipe_report
-from ascend_sim.frontends.ascendc.costs import Costs, Traffic
+from ascend_sim.frontends.ascendc.costs import Costs, GlobalUse
 from ascend_sim.frontends.ascendc.protocol import PIPES, RECORD
 from ascend_sim.frontends.ascendc.timeline import schedule
 from ascend_sim.frontends.capi.sdk import find_python_library
@@ -46,7 +46,7 @@ def test_a_schedule_worked_out_by_hand():
     records["after"][[2, 3, 4], load], records["after"][4, vector] = [1, 1, 2], 3
     costs = Costs(0, 0, 1, 0, vector_start=5, copy_start=0, copy_latency=7, copy_bytes_a_cycle=1)
     soc = find_soc("Ascend910B3")
-    timeline = schedule(records, Traffic(0, 0, 1), 1, soc, costs)
+    timeline = schedule(records, GlobalUse(0, 0, 1), 1, soc, costs)
     np.testing.assert_allclose(timeline.end_ns * soc.freq_mhz / 1000, [0, 101, 201, 143, 243])
     assert timeline.busy_shares() == pytest.approx({"MTE2": 200 / 243, "V": 70 / 243})
 

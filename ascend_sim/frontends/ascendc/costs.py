@@ -32,7 +32,7 @@ _FITTED_ON = ("Ascend910B2", "Ascend910B4")
 _CUBE_START, _L1_BYTES_A_CYCLE = 20, 256
 
 
-class Traffic(NamedTuple):
+class GlobalUse(NamedTuple):
     """A launch's use of global memory. Bytes count once, however often they are moved."""
 
     read_bytes: int
@@ -51,7 +51,7 @@ def trust_in(soc: Soc, *, uses_cube: bool) -> str:
     return "fitted" if soc.name in _FITTED_ON else "sibling"
 
 
-def durations_ns(records: Array, traffic: Traffic, soc: Soc, costs: Costs) -> Array:
+def durations_ns(records: Array, traffic: GlobalUse, soc: Soc, costs: Costs) -> Array:
     """How long each instruction holds its pipe."""
     cycle_ns = 1000 / soc.freq_mhz
     loaded = max(int(records["bytes"][records["pipe"] == PIPES.index("MTE2")].sum()), traffic.read_bytes, 1)

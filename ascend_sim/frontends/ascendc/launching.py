@@ -11,7 +11,7 @@ from typing import Any
 from ascend_sim.core.errors import AclError, NotModelledError, Status
 from ascend_sim.core.soc import Engine, Soc
 from ascend_sim.frontends.ascendc.chips import arch_number
-from ascend_sim.frontends.ascendc.costs import FITTED, Traffic, trust_in
+from ascend_sim.frontends.ascendc.costs import FITTED, GlobalUse, trust_in
 from ascend_sim.frontends.ascendc.execution import Executed, Execution
 from ascend_sim.frontends.ascendc.pipe_report import PipeReport
 from ascend_sim.frontends.ascendc.protocol import KernelDescription
@@ -105,7 +105,7 @@ def _address_of(memory: Tensor | Buffer) -> int:
 def _priced(executed: Executed, blocks: int, soc: Soc) -> CodeRun:
     cores = executed.cores
     resident = min(blocks, cores.resident_blocks(soc))
-    traffic = Traffic(
+    traffic = GlobalUse(
         read_bytes=sum(each.nbytes for each in executed.touched if each.values is None),
         written_bytes=sum(each.nbytes for each in executed.touched if each.values is not None),
         cores=resident * (cores.cubes or cores.vectors),

@@ -6,7 +6,7 @@ import numpy as np
 
 from ascend_sim.core.dtypes import Array
 from ascend_sim.core.soc import Soc
-from ascend_sim.frontends.ascendc.costs import FITTED, Costs, Traffic, durations_ns, latencies_ns
+from ascend_sim.frontends.ascendc.costs import FITTED, Costs, GlobalUse, durations_ns, latencies_ns
 from ascend_sim.frontends.ascendc.protocol import PIPES
 
 _SCALAR, _MEETING = PIPES.index("S"), PIPES.index("ALL")
@@ -32,7 +32,7 @@ class PipeSchedule(NamedTuple):
         return int(self.records["bytes"][moves].sum())
 
 
-def schedule(records: Array, traffic: Traffic, blocks: int, soc: Soc, costs: Costs = FITTED) -> PipeSchedule:
+def schedule(records: Array, traffic: GlobalUse, blocks: int, soc: Soc, costs: Costs = FITTED) -> PipeSchedule:
     """An instruction starts when it is issued, and all that it must follow has ended. `blocks` run at once."""
     durations = durations_ns(records, traffic, soc, costs)
     later, earlier, issued = _dependencies(records)
