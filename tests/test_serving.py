@@ -3,7 +3,6 @@
 import ast
 import json
 import os
-import signal
 import socket
 import subprocess
 import time
@@ -82,7 +81,7 @@ def test_the_server_answers_in_eager_mode(run, tmp_path):
                 time.sleep(1)
             text = json.load(opener.open(request, timeout=300))["choices"][0]["text"]
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()
         (verdict,) = json.load(server.stdout)["runs"]
     assert (verdict["verdict"], verdict["refusals"], verdict["not_checked"]) == ("interrupted", [], [])
     assert_greedy(prompt, prompt + text)
