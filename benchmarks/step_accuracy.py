@@ -1,6 +1,6 @@
 """Whole steps of real models, predicted and measured.
 
-    python benchmarks/step_accuracy.py model-times.csv [--profile llm-train-cann83] [--model NAME]
+    python benchmarks/step_accuracy.py model-times.csv [--profile llm-train-cann83] [--vllm PYTHON] [--model NAME]
 
 The table and the profile are not part of this project. To add a model, put its program in steps/ and list it in RUNS.
 """
@@ -33,17 +33,19 @@ class Run(NamedTuple):
     cards: int = 1
     #: Whether it was measured with the profiler on, which slows the host. `--profile` then calibrates the host.
     was_profiled: bool = False
+    needs_vllm: bool = False
 
 
 RUNS = [
     Run("Qwen3.5-4B", "Ascend910B2", "qwen3_5.py"),
+    Run("Qwen3-14B", "Ascend910B4-1", "qwen3_vllm.py", needs_vllm=True),
     Run("Qwen3-0.6B", "Ascend910B4", "qwen3_layer.py"),
     Run("Qwen3-0.6B", "Ascend910B4", "qwen3_pipeline.py", cards=4, was_profiled=True),
 ]
 
 
-def simulate(run, *options):
-    launcher = [sys.executable] if run.cards == 1 else [*TORCHRUN, "--nproc-per-node", str(run.cards)]
+def simulate(run, *options, python=sys.executable):
+    launcher = [python] if run.cards == 1 else [*TORCHRUN, "--nproc-per-node", str(run.cards)]
     options = "--timing-only", "--soc", run.soc, "--cards", str(run.cards), *options
     command = [*COMMAND, "run", *options, "--", *launcher, str(STEPS / run.program)]
     quiet = os.environ | {"PYTHONWARNINGS": "ignore"}
@@ -85,6 +87,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("table", type=Path)
     parser.add_argument("--profile", type=Path, help="of the Qwen3-0.6B run")
+    parser.add_argument("--vllm", metavar="PYTHON", help="of the environment of docs/serving.md")
     parser.add_argument("--model", choices=sorted({run.model for run in RUNS}))
     args = parser.parse_args()
     with args.table.open(encoding="utf-8") as file:
@@ -92,7 +95,10 @@ def main():
     print(f"{'':<76}{'measured':>10}{'predicted':>10}{'ratio':>7}")
     results = []
     for run in (run for run in RUNS if args.model in (None, run.model)):
-        for figure in simulate(run):
+        if run.needs_vllm and not args.vllm:
+            print(f"{run.model} is left out: it needs --vllm")
+            continue
+        for figure in simulate(run, python=args.vllm if run.needs_vllm else sys.executable):
             if row := rows.get((run.model, figure["workload"], figure["metric"])):
                 results.append(compare(row, figure))
             if "types" in figure and args.profile:

@@ -271,7 +271,9 @@ def test_the_scaler_finds_an_overflow_on_any_device():
 
 def test_pools_graphs_and_formats_follow_their_device():
     pool, graph, x = npu.MemPool(), npu.NPUGraph(), torch.ones(32, 32, dtype=torch.half, device="npu:2")
-    with npu.use_mem_pool(pool, 2), npu.device(2), npu.graph(graph, stream=npu.Stream()):
+    with npu.use_mem_pool(pool, 2):
+        x = x.clone()
+    with npu.device(2), npu.graph(graph, stream=npu.Stream()):
         y = x * 2
     x.fill_(3), graph.replay()
     tiled = torch_npu.npu_format_cast(y, 29)

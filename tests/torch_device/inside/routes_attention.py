@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import ascend_sim.torch
-from ascend_sim import AclError, NotModelledError
+from ascend_sim import AclError
 from ascend_sim.frontends.torch.routes import attention
 from tests.torch_device.inside.helpers import assert_close, watching
 
@@ -238,7 +238,7 @@ def test_attention_for_inference():
         torch_npu.npu_fused_infer_attention_score(
             q.npu(), k.npu()[:, :, :3], v[:, :, :3].contiguous().npu(), **settings
         )
-    with pytest.raises(NotModelledError, match="kvPaddingSize"):
+    with pytest.raises(AclError, match="kvPaddingSize.*int64"):
         torch_npu.npu_fused_infer_attention_score(q.npu(), k.npu(), v.npu(), kv_padding_size=q.npu(), **settings)
 
 
