@@ -95,6 +95,17 @@ def test_the_range_follows_the_part_that_sets_the_time():
     assert (hidden.range, awaited.range) == ((769, 1300), (556, 1800))
 
 
+def test_a_small_copy_after_long_kernels_leaves_the_device_as_the_limit():
+    npu = device(1)
+    x, source, target = npu.empty(LARGE, "float32"), npu.malloc(64), npu.malloc_host(64)
+    before = npu.totals
+    for _ in range(20):
+        npu.call("aclnnInplaceAdds", x, 1.0, 1.0)
+    npu.memcpy_async(target, source)
+    npu.synchronize()
+    assert (npu.totals - before).shares["device"] > 0.9
+
+
 def test_pageable_memory_is_slower_than_pinned_memory():
     npu, nbytes = sim.open_device(sanitize=False), 10_000_000
     source, rates = npu.malloc(nbytes), []

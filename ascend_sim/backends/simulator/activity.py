@@ -9,7 +9,7 @@ class Activity:
     def __init__(self) -> None:
         self.unpriced_calls = self.unpriced_ns = 0
         self._by_trust = {"fitted": 0, "sibling": 0, "assumed": 0}
-        self._kernels = self._running = self._collectives = 0
+        self._kernels = self._running = self._collectives = self._copies = 0
         #: Up to `_counted_ns`: how long kernels ran, and how long only collectives did.
         self._counted_ns = self._device_ns = self._communication_ns = 0
         #: Those two at the start of the chain, or at the end of the host's last wait if that is later.
@@ -21,12 +21,12 @@ class Activity:
             self._device_ns += now_ns - self._counted_ns
         elif self._collectives:
             self._communication_ns += now_ns - self._counted_ns
-        elif now_ns > self._counted_ns:
+        elif now_ns > self._counted_ns and not self._copies:
             self._before_chain = self._device_ns, self._communication_ns
         self._counted_ns = now_ns
 
     def kernel_began(self, now_ns: int) -> None:
-        if self._running or self._collectives:
+        if self._running or self._collectives or self._copies:
             self._count_until(now_ns)
         elif now_ns > self._counted_ns:  # the usual case, without a call
             self._before_chain, self._counted_ns = (self._device_ns, self._communication_ns), now_ns
@@ -38,6 +38,15 @@ class Activity:
         self._running -= 1
         self._kernels += 1
         self._by_trust[trust] += duration_ns
+
+    def copy_began(self, now_ns: int) -> None:
+        """Its time is the host's, but the chain goes on through it."""
+        self._count_until(now_ns)
+        self._copies += 1
+
+    def copy_ended(self, now_ns: int) -> None:
+        self._count_until(now_ns)
+        self._copies -= 1
 
     def collective_began(self, now_ns: int) -> None:
         self._count_until(now_ns)

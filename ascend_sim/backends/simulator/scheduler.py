@@ -241,6 +241,8 @@ class Scheduler:
         task.timer = self._system.set_timer(task.end_ns, self._on_timer, task)
         if demand.trust:
             self.activity.kernel_began(self._now)
+        else:
+            self.activity.copy_began(self._now)
         demand.bus.append(task)
         if len(demand.bus) > 1:
             self._share_bandwidth(demand.bus)
@@ -252,6 +254,8 @@ class Scheduler:
         demand.bus.remove(task)
         if demand.trust:
             self.activity.kernel_ended(self._now, demand.duration_ns, demand.trust)
+        else:
+            self.activity.copy_ended(self._now)
         for unit, cores in demand.holds:
             unit.free += cores
             if unit.waiting:

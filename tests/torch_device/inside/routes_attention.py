@@ -238,7 +238,7 @@ def test_attention_for_inference():
         torch_npu.npu_fused_infer_attention_score(
             q.npu(), k.npu()[:, :, :3], v[:, :, :3].contiguous().npu(), **settings
         )
-    with pytest.raises(AclError, match="kvPaddingSize.*int64"):
+    with pytest.raises(AclError, match=r"kvPaddingSize.*int64"):
         torch_npu.npu_fused_infer_attention_score(q.npu(), k.npu(), v.npu(), kv_padding_size=q.npu(), **settings)
 
 
