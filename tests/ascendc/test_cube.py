@@ -21,7 +21,7 @@ PRODUCTS = {
     "product<int8_t, int32_t, int32_t, NoQuant>": (np.int8, np.int32, np.int32),
 }
 SCALED = {DEQUANTIZE: (np.int8, np.int32, np.float16), REQUANTIZE: (np.int8, np.int32, np.int8)}
-NAMES = {A2: [*PRODUCTS, *SCALED, "convolve", "fused", "tile", "faulty"], A5: [*PRODUCTS, "by_tensors"]}
+NAMES = {A2: [*PRODUCTS, *SCALED, "convolve", "fused", "partial", "tile", "faulty"], A5: [*PRODUCTS, "by_tensors"]}
 BUGS = [
     pytest.param(int(found[1]), found[2], found[3], number, id=f"{found[1]}-{found[2]}")
     for number, line in enumerate(Path(__file__).with_name("cube.asc").read_text().splitlines(), 1)
@@ -117,6 +117,15 @@ def test_the_matmul_class_with_its_tiling(a2, kernels, way, cores, base, transpo
     assert np.array_equal(c.numpy(), 2 * (a @ b + bias))
     assert list(trace.kernels["engine"]) == ["MIX_AIC"]
     assert "vector core 0 M" in {each.track for each in trace.pipe_timelines[0].instructions}
+
+
+def test_partial_sums_with_a_constant_tiling_and_a_scale_for_each_column(a2, kernels):
+    a, b = whole_numbers((48, 64), (64, 48))
+    scales, c = np.arange(48, dtype=np.float32) / 16, a2.empty((40, 48), np.float16)
+    strips = np.ascontiguousarray(a.reshape(48, 2, 32).swapaxes(0, 1), np.int8)
+    words = scales.view(np.uint32).astype(np.uint64)
+    kernels["partial"].launch(a2, 1, a2.tensor(strips), a2.tensor(np.int8(b)), a2.tensor(words), c)
+    assert np.array_equal(c.numpy(), np.float16(3 * a[:40] @ b * scales))
 
 
 @settings(max_examples=25)

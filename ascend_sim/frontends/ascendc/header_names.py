@@ -25,7 +25,7 @@ _LIBRARY = {
 CUBE_HEADERS = {"include/tensor_api/tensor": "tensor_api/tensor.h"} | {
     f"{root}/{name}": "ascend_sim/matmul.h"
     for root in ("lib", "adv_api")
-    for name in ("matmul_intf", "matmul/matmul_intf", "matmul/matmul", "matrix/matmul/matmul")
+    for name in ("matmul_intf", "matmul/matmul_intf", "matmul/matmul", "matmul/tiling", "matrix/matmul/matmul")
 }
 
 

@@ -6,21 +6,24 @@
 
 namespace AscendC {
 
-template <class A_TYPE, class B_TYPE, class C_TYPE, class BIAS_TYPE = C_TYPE, const auto& CONFIG = CFG_NORM>
+template <class A_TYPE, class B_TYPE, class C_TYPE, class BIAS_TYPE = C_TYPE, const auto& SETTINGS = CFG_NORM>
 class MatmulImpl {
     using Place = ascend_sim::cube::Place;
     using Layout = ascend_sim::cube::Layout;
     using Matrix = ascend_sim::cube::Matrix;
+    static constexpr MatmulApiStaticTiling CONSTANTS = ascend_sim::cube::constants_of(SETTINGS);
+    static constexpr MatmulConfig CONFIG = CONSTANTS.cfg;
     static_assert(!(A_TYPE::ibShare && B_TYPE::ibShare) && !CONFIG.enableMixDualMaster &&
                       CONFIG.scheduleType == ScheduleType::INNER_PRODUCT,
                   "this mode of Matmul is not modelled by ascend-sim");
 
 public:
     void Init(const TCubeTiling* tiling, TPipe* = nullptr, Site site = Site()) {
-        if (!tiling) return;  // Init is called again with one
-        tiling_ = *tiling;
-        const auto fix = [](int32_t& field, uint32_t constant) { field = constant ? constant : field; };
-        fix(tiling_.baseM, CONFIG.basicM), fix(tiling_.baseN, CONFIG.basicN), fix(tiling_.baseK, CONFIG.basicK);
+        if (!tiling && !CONSTANTS.singleCoreM) return;  // Init is called again with one
+        tiling_ = tiling ? *tiling : TCubeTiling();
+#define ASCEND_SIM_FIELD(name) tiling_.name = CONSTANTS.name ? CONSTANTS.name : tiling_.name;
+        ASCEND_SIM_CUBE_TILING(ASCEND_SIM_FIELD)
+#undef ASCEND_SIM_FIELD
         if (CONFIG.iterateOrder != IterateOrder::UNDEF)
             tiling_.iterateOrder = static_cast<int32_t>(CONFIG.iterateOrder);
         ascend_sim::cube::check_tiling(tiling_.baseM, tiling_.baseN, tiling_.baseK,
@@ -66,6 +69,7 @@ public:
     void SetWorkspace(const Memory&...) {}
     void SetLocalWorkspace(const LocalTensor<uint8_t>&) {}
     void SetSubBlockIdx(uint8_t) {}
+    void SetUserDefInfo(uint64_t) {}  // only callbacks read it
 
     // Without `sync`, a vector core only asks for the tiles, and GetTensorC computes them.
     template <bool sync = true>

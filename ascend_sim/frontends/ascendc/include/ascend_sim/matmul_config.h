@@ -62,7 +62,32 @@ constexpr MatmulConfig GetMMConfig(const Params&... params) {
 }
 inline constexpr MatmulConfig CFG_NORM = GetNormalConfig(), CFG_MDL = GetMDLConfig();
 
+// A field that is not 0 takes the place of the one in the kernel's tiling.
+struct MatmulApiStaticTiling : TCubeTiling {
+    MatmulConfig cfg;
+};
+
+namespace ascend_sim::cube {
+constexpr MatmulApiStaticTiling constants_of(const MatmulApiStaticTiling& tiling) { return tiling; }
+constexpr MatmulApiStaticTiling constants_of(const MatmulConfig& config) {
+    MatmulApiStaticTiling tiling{{}, config};
+    tiling.baseM = config.basicM, tiling.baseN = config.basicN, tiling.baseK = config.basicK;
+    return tiling;
+}
+}  // namespace ascend_sim::cube
+
 namespace AscendC {
+
+template <class A_TYPE, class B_TYPE, class C_TYPE, class BIAS_TYPE>
+constexpr MatmulApiStaticTiling GetMatmulApiTiling(const MatmulConfig& config, int32_t /* l1Size */ = 0) {
+    MatmulApiStaticTiling tiling = ascend_sim::cube::constants_of(config);
+    tiling.isBias = config.basicM && config.enableSetBias;
+    if (!config.singleCoreM || !config.singleCoreN || !config.singleCoreK) return tiling;
+    tiling.M = tiling.singleCoreM = config.singleCoreM;
+    tiling.N = tiling.singleCoreN = config.singleCoreN;
+    tiling.Ka = tiling.Kb = tiling.singleCoreK = config.singleCoreK;
+    return tiling;
+}
 
 template <TPosition POSITION, CubeFormat FORMAT, typename TYPE, bool ISTRANS = false,
           LayoutMode LAYOUT = LayoutMode::NONE, bool IBSHARE = false>
