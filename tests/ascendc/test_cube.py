@@ -21,7 +21,10 @@ PRODUCTS = {
     "product<int8_t, int32_t, int32_t, NoQuant>": (np.int8, np.int32, np.int32),
 }
 SCALED = {DEQUANTIZE: (np.int8, np.int32, np.float16), REQUANTIZE: (np.int8, np.int32, np.int8)}
-NAMES = {A2: [*PRODUCTS, *SCALED, "convolve", "fused", "partial", "tile", "faulty"], A5: [*PRODUCTS, "by_tensors"]}
+NAMES = {
+    A2: [*PRODUCTS, *SCALED, "convolve", "fused", "partial", "padded", "tile", "faulty"],
+    A5: [*PRODUCTS, "by_tensors"],
+}
 BUGS = [
     pytest.param(int(found[1]), found[2], found[3], number, id=f"{found[1]}-{found[2]}")
     for number, line in enumerate(Path(__file__).with_name("cube.asc").read_text().splitlines(), 1)
@@ -126,6 +129,13 @@ def test_partial_sums_with_a_constant_tiling_and_a_scale_for_each_column(a2, ker
     words = scales.view(np.uint32).astype(np.uint64)
     kernels["partial"].launch(a2, 1, a2.tensor(strips), a2.tensor(np.int8(b)), a2.tensor(words), c)
     assert np.array_equal(c.numpy(), np.float16(3 * a[:40] @ b * scales))
+
+
+def test_rows_in_the_unified_buffer_and_aligned_results_take_whole_blocks(a2, kernels):
+    (a, b), c = whole_numbers((20, 20), (20, 20)), a2.empty((20, 24), np.float32)
+    tiling = tiling_for(a2, kernels, 20, 20, 20, 1)
+    kernels["padded"].launch(a2, 1, a2.tensor(np.float16(a)), a2.tensor(np.float16(b)), c, tiling)
+    assert np.array_equal(c.numpy(), np.pad(a @ b, [(0, 0), (0, 4)]))
 
 
 @settings(max_examples=25)

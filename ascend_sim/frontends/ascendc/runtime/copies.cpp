@@ -82,6 +82,7 @@ void set_padding(const void* value, uint32_t element_bytes) { memcpy(&core->padd
 
 void fill_global(GlobalAddress target, uint64_t count, const void* value, uint32_t element_bytes, const char* name,
                  Site site) {
+    if (!runs_here({}, name, site)) return;  // it goes through the unified buffer
     const uint64_t bytes = count * element_bytes;
     issue(PIPE_MTE3, name, bytes, 1, site);
     if (!bytes) return;

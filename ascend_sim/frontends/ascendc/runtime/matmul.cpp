@@ -73,7 +73,8 @@ void compute_tile(const void* owner, const TileProduct& product, Site site) {
     if (is_client()) wait_for(PIPE_S, PIPE_MTE2);
 }
 
-void store_tile(const void* owner, const Matrix& target, Conversion conversion, uint8_t atomic, Site site) {
+void store_tile(const void* owner, const Matrix& target, Conversion conversion, uint8_t atomic, bool pads_rows,
+                Site site) {
     const Tile& tile = tile_of(owner);
     if (!tile.type) stop("bad-instruction", site, "call Iterate first", "GetTensorC finds no result");
     require_range(site, "Matmul", "enAtomic", atomic, 0, static_cast<int>(Atomic::MIN));
@@ -89,6 +90,8 @@ void store_tile(const void* owner, const Matrix& target, Conversion conversion, 
     const auto before = std::make_pair(core->atomic, core->atomic_type);
     if (atomic || is_client()) set_atomic(static_cast<Atomic>(atomic), atomic ? place.type : types::F32, site);
     write(target, converted(tile.sums, tile.type, place, conversion));
+    const int64_t width = tile.sums.columns, padding = pads_rows ? padded(width, place.block_elements()) - width : 0;
+    write(target.from(0, width), Dense(tile.sums.rows, padding, place.size));
     std::tie(core->atomic, core->atomic_type) = before;
     wait_for(is_client() ? PIPE_S : PIPE_FIX, PIPE_FIX);
 }

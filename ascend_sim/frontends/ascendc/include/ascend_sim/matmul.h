@@ -11,6 +11,9 @@ class MatmulImpl {
     using Place = ascend_sim::cube::Place;
     using Layout = ascend_sim::cube::Layout;
     using Matrix = ascend_sim::cube::Matrix;
+    struct Shape {
+        int64_t rows, columns;
+    };
     static constexpr MatmulApiStaticTiling CONSTANTS = ascend_sim::cube::constants_of(SETTINGS);
     static constexpr MatmulConfig CONFIG = CONSTANTS.cfg;
     static_assert(!(A_TYPE::ibShare && B_TYPE::ibShare) && !CONFIG.enableMixDualMaster &&
@@ -118,14 +121,17 @@ private:
         return tile_rows() * tile_columns();
     }
 
+    // Global memory has the whole matrix. The unified buffer has the core's share, in rows of whole blocks.
     template <class Type>
-    static Matrix operand(const Place& place, int64_t rows, int64_t columns, bool is_transposed) {
+    static Matrix operand(const Place& place, Shape whole, Shape share, bool is_transposed) {
         using namespace ascend_sim::cube;
         constexpr bool is_plain = Type::format == CubeFormat::ND || Type::format == CubeFormat::VECTOR;
         static_assert(is_plain || Type::format == CubeFormat::NZ, "this format is not modelled by ascend-sim");
+        const auto [rows, columns] = place.is_global ? whole : share;
         const int64_t height = is_transposed ? columns : rows, width = is_transposed ? rows : columns;
-        const Layout stored =
-            is_plain ? row_major(width) : strips(padded(height, FRACTAL_ROWS), place.block_elements());
+        const int64_t block = place.block_elements();
+        const Layout stored = is_plain ? row_major(place.is_global ? width : padded(width, block))
+                                       : strips(padded(height, FRACTAL_ROWS), block);
         return {place, is_transposed ? stored.transposed() : stored};
     }
 
@@ -140,13 +146,12 @@ private:
             ascend_sim::stop("bad-instruction", site, "call EnableBias(true) in the tiling",
                              "Matmul has a bias, and its tiling has none");
         }
-        const Matrix a = operand<A_TYPE>(a_, tiling_.M, tiling_.Ka, transposes_a_).from(row_, 0);
-        const Matrix b = operand<B_TYPE>(b_, tiling_.Kb, tiling_.N, transposes_b_).from(0, column_);
+        const int64_t m = tiling_.singleCoreM, n = tiling_.singleCoreN, k = tiling_.singleCoreK;
+        const Matrix a = operand<A_TYPE>(a_, {tiling_.M, tiling_.Ka}, {m, k}, transposes_a_).from(row_, 0);
+        const Matrix b = operand<B_TYPE>(b_, {tiling_.Kb, tiling_.N}, {k, n}, transposes_b_).from(0, column_);
         const Matrix bias = Matrix{CONFIG.enableSetBias ? bias_ : Place(), {}}.from(0, column_);
-        compute_tile(
-            this,
-            ascend_sim::cube::TileProduct{a, b, bias, height_, width_, tiling_.singleCoreK, tiling_.baseK, accumulates},
-            site);
+        compute_tile(this, ascend_sim::cube::TileProduct{a, b, bias, height_, width_, k, tiling_.baseK, accumulates},
+                     site);
     }
 
     void store(const Place& place, uint8_t atomic, bool is_packed, Site site) {
@@ -154,17 +159,14 @@ private:
         constexpr CubeFormat format = C_TYPE::format;
         static_assert(format == CubeFormat::ND || format == CubeFormat::ND_ALIGN || format == CubeFormat::NZ,
                       "this format is not modelled by ascend-sim");
-        const int64_t rows = is_packed ? height_ : place.is_global ? tiling_.M : tiling_.singleCoreM;
-        int64_t columns = is_packed         ? width_
-                          : result_row_     ? result_row_
-                          : place.is_global ? tiling_.N
-                                            : tiling_.singleCoreN;
+        const int64_t rows = is_packed ? height_ : tiling_.M;
+        int64_t columns = is_packed ? width_ : result_row_ ? result_row_ : tiling_.N;
         if (format == CubeFormat::ND_ALIGN) columns = padded(columns, place.block_elements());
         const int64_t strip = Std::max(place.block_elements(), FRACTAL_ROWS);
         const Matrix all{place, format == CubeFormat::NZ ? strips(rows, strip) : row_major(columns)};
         const Place scales = scales_.type ? scales_.skipping(column_ * scales_.size) : scales_;
         store_tile(this, is_packed ? all : all.from(row_, column_), {NoQuant, scale_, scales, CONFIG.enableRelu},
-                   atomic, site);
+                   atomic, format == CubeFormat::ND_ALIGN, site);
     }
 
     TCubeTiling tiling_;
