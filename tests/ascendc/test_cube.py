@@ -22,7 +22,7 @@ PRODUCTS = {
 }
 SCALED = {DEQUANTIZE: (np.int8, np.int32, np.float16), REQUANTIZE: (np.int8, np.int32, np.int8)}
 NAMES = {
-    A2: [*PRODUCTS, *SCALED, "convolve", "fused", "partial", "padded", "tile", "faulty"],
+    A2: [*PRODUCTS, *SCALED, "convolve", "round_trip", "fused", "partial", "padded", "tile", "faulty"],
     A5: [*PRODUCTS, "by_tensors"],
 }
 BUGS = [
@@ -91,6 +91,13 @@ def test_a_convolution_through_queues(a2, kernels):
         np.pad(image, [(1, 1), (1, 1), (0, 0)], constant_values=2), (3, 3), (0, 1)
     )
     assert np.array_equal(result.numpy(), np.einsum("yxchw,hwoc->yxo", patches, weights))
+
+
+def test_a_copy_into_strips_and_back_while_the_cube_core_fills_l1(a2, kernels):
+    x, y, sevens = np.arange(320, dtype=np.float16), a2.empty(320, np.float16), a2.empty(16, np.float16)
+    kernels["round_trip"].launch(a2, 1, a2.tensor(x), y, sevens)
+    assert np.array_equal(y.numpy(), x)
+    assert list(sevens.numpy()) == [7] * 16
 
 
 def test_the_tensor_api(kernels_for):

@@ -65,7 +65,7 @@ class CodeLaunches:
         def finish(task: QueuedTask) -> None:
             fields = task.times | cost_fields(run.estimate) | {"engine": run.engine}
             self._tracer.task(call=call.id, kind="kernel", name=call.name, type=call.name, **fields)
-            self._tracer.pipes(call.name, task.times["start_ns"], run.pipes)
+            self._tracer.pipes(call.name, task.start_ns, run.pipes)
             self._effects.due.append((store, task))
 
         return [QueuedTask(self._engines.demand_of(run.engine, run.estimate), finish, (None,), 0)]

@@ -135,7 +135,7 @@ class Launches:
         if self._tracer.recorders:
             self._tracer.step(launch.call, ready.step, **task.times, **cost_fields(ready.estimate))
             if ready.pipes is not None:
-                self._tracer.pipes(ready.step.type, task.times["start_ns"], ready.pipes)
+                self._tracer.pipes(ready.step.type, task.start_ns, ready.pipes)
         if launch.blocks is not None:
             self._effects.due.append((self._compute, task))
 

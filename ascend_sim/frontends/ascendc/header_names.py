@@ -22,7 +22,8 @@ _LIBRARY = {
     "utils": "init_global_memory",
 }
 #: These are left out of kernel_operator.h, so that other kernels build faster.
-CUBE_HEADERS = {"include/tensor_api/tensor": "tensor_api/tensor.h"} | {
+CUBE_HEADERS = {"include/tensor_api/tensor": "tensor_api/tensor.h", "register/tilingdata_base": "tiling/tiling_api.h"}
+CUBE_HEADERS |= {
     f"{root}/{name}": "ascend_sim/matmul.h"
     for root in ("lib", "adv_api")
     for name in ("matmul_intf", "matmul/matmul_intf", "matmul/matmul", "matmul/tiling", "matrix/matmul/matmul")
