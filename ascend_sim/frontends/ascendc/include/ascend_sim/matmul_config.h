@@ -60,7 +60,7 @@ constexpr MatmulConfig GetMMConfig(const Params&... params) {
     (config.take(params), ...);
     return config;
 }
-inline constexpr MatmulConfig CFG_NORM = GetNormalConfig(), CFG_MDL = GetMDLConfig();
+inline constexpr MatmulConfig CFG_NORM = GetNormalConfig(), CFG_MDL = GetMDLConfig(), CFG_IBSHARE_NORM = CFG_NORM;
 
 // A field that is not 0 takes the place of the one in the kernel's tiling.
 struct MatmulApiStaticTiling : TCubeTiling {
