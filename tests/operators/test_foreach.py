@@ -37,7 +37,10 @@ def status(soc, name, *arguments):
         (A2, "MulScalarV2", "float16", ([1024], 2.0**-26), [0]),
         (REGBASE, "MulScalarV2", "float16", ([1024], 2.0**-26), [2.0**-16]),
         (A2, "MulScalarList", "float16", ([1024], (2.0**-26,)), [0]),
-        (A2, "AddcmulScalarV2", "float16", ([0], [256], [256], 0.25), [np.inf]),
+        (A2, "AddcmulScalarV2", "float16", ([0], [256], [256], 0.25), [16384]),
+        (A2, "AddcdivScalarV2", "float16", ([0], [256], [2.0**-8], 0.25), [16384]),
+        (A2, "AddcmulScalarList", "float16", ([0], [256], [256], np.float16([0.25])), [16384]),
+        (A2, "AddcdivScalarList", "float16", ([0], [256], [2.0**-8], np.float16([0.25])), [np.inf]),
         (REGBASE, "AddcmulScalarV2", "float16", ([0], [256], [256], 0.25), [16384]),
         (A2, "AddScalarV2", "int8", ([100, -1], 100), [127, 99]),
         (A2, "SubListV2", "uint8", ([1, 5], [2, 2], 1), [0, 3]),
@@ -46,6 +49,11 @@ def status(soc, name, *arguments):
 )
 def test_values_that_differ_from_the_cpus(soc, name, dtype, inputs, expected):
     assert result(soc, name, dtype, *inputs) == expected
+
+
+def test_a_lerp_by_lists_subtracts_from_the_end():
+    (end,) = result(A2, "LerpList", "float16", [1.5], [-0.0], [1])
+    assert not np.signbit(end)  # -0 - (-1.5 * 0)
 
 
 @pytest.mark.parametrize(

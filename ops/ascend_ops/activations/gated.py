@@ -32,6 +32,15 @@ from ascend_sim.authoring import (
 _gate = elementwise(lambda values, gates: values * sigmoid(gates))
 
 
+def _glu(chip: Chip, out: Array, x: Array, axis: int) -> None:
+    values, gates = np.split(x, 2, axis)
+    if out.dtype == F16 and not chip.arch.has("regbase"):
+        chip.store(out, sigmoid(widen(gates)))
+        chip.store(out, widen(out) * widen(values))
+    else:
+        _gate(chip, out, values, gates)
+
+
 def _halved(shape: Shape, axis: int) -> Shape:
     return resized(shape, axis, shape[axis] // 2)
 
@@ -46,7 +55,7 @@ def _gradient(chip: Chip, out: Array, gradient: Array, x: Array, axis: int) -> N
 GLU = Kernel(
     "GLU",
     infer=lambda x, axis: TensorSpec(_halved(x.shape, axis), x.dtype),
-    compute=lambda chip, out, x, axis: _gate(chip, out, *np.split(x, 2, axis)),
+    compute=_glu,
     work=along("gate", "axis"),
     fidelity=SMOOTH,
     hardware=same_call("aclnnGlu"),

@@ -1,5 +1,6 @@
 """aclnnScaledMaskedSoftmax, its gradient, and aclnnTransformBiasRescaleQkv: the steps around two plain products."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,7 @@ from ascend_sim.authoring import (
     by_capability,
     dtype_table,
     on_cores,
+    rounded,
     widen,
     within_ulp,
 )
@@ -51,10 +53,16 @@ def _by_rows(formula: Callable[..., Any]) -> Callable[..., None]:
     return compute
 
 
-def _masked_softmax(x: Array, mask: Array, scale: float) -> Any:
-    scores = np.where(mask, _HIDDEN, x * scale)
+def _masked_softmax(x: Array, mask: Array, scale: float, *, in_half: bool) -> Any:
+    scaled = widen(rounded(x * widen(rounded(scale, F16)), F16)) if in_half else x * scale
+    scores = np.where(mask, _HIDDEN, scaled)
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True)
+
+
+def _softmax_values(chip: Chip, out: Array, *inputs: Array, scale: float) -> None:
+    """float16 is widened only after the scaling."""
+    _by_rows(functools.partial(_masked_softmax, in_half=out.dtype == F16))(chip, out, *inputs, scale=scale)
 
 
 def _masked_softmax_gradient(dy: Array, y: Array, mask: Array, scale: float) -> Any:
@@ -64,7 +72,7 @@ def _masked_softmax_gradient(dy: Array, y: Array, mask: Array, scale: float) -> 
 _SOFTMAX = Kernel(
     "ScaledMaskedSoftmaxV2",
     engine=_ON_NEWER_CORES,
-    compute=_by_rows(_masked_softmax),
+    compute=_softmax_values,
     work=along("softmax", -1),
     fidelity=_CLOSED,
     hardware=lambda out, *inputs, scale: [("aclnnScaledMaskedSoftmax", *inputs, scale, False, out)],

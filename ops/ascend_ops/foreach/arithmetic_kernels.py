@@ -118,26 +118,35 @@ POW_SCALAR_AND_TENSOR = replace(
 
 def _accumulating(name: str, combine: np.ufunc, work: str, dtypes: DtypeList) -> list[Listwise]:
     """x1 + scalar * combine(x2, x3), with one scalar or with a tensor of them."""
-    compute = computing(
-        lambda x, y, z, scalar: x + combine(y, z) * scalar,
-        in_half=lambda x, y, z, scalar: x + half(half(combine(y, z)) * scalar),
-    )
+    compute = elementwise(lambda x, y, z, scalar: x + combine(y, z) * scalar)
     one = Listwise(f"Foreach{name}Scalar", compute, work, _MULTIPLY_ADD, dtypes=dtypes, scalar_dtypes=like_tensors)
     return [one, replace(one, type=f"{one.type}List", scalar_dtypes=lambda _, dtype: (dtype,), scalar_each=True)]
 
 
-ADDCDIV_SCALAR, ADDCDIV_SCALAR_LIST = _accumulating("Addcdiv", np.divide, "division", CORE_FLOATS)
+ADDCDIV_SCALAR, _ADDCDIV_SCALAR_LIST = _accumulating("Addcdiv", np.divide, "division", CORE_FLOATS)
+#: Of the four, only this one does not widen float16.
+ADDCDIV_SCALAR_LIST = replace(
+    _ADDCDIV_SCALAR_LIST,
+    compute=computing(
+        lambda x, y, z, scalar: x + y / z * scalar, in_half=lambda x, y, z, scalar: x + half(half(y / z) * scalar)
+    ),
+)
 _ADDCMUL_SCALAR, ADDCMUL_SCALAR_LIST = _accumulating("Addcmul", np.multiply, "arithmetic", WITH_INT32)
 ADDCMUL_SCALAR = replace(_ADDCMUL_SCALAR, scalar_dtypes=like_tensors_or_float32)
 
 
-def _lerp(start: Array, end: Array, weight: Array) -> Any:
+def _lerp_by_list(start: Array, end: Array, weight: Array) -> Any:
     """It goes from the nearer end."""
     span = end - start
-    if weight.size == 1:
-        return start + span * weight if abs(weight) < 0.5 else end + span * (weight - 1)
-    return np.where(np.abs(weight) < 0.5, start + span * weight, end + span * (weight - 1))
+    return np.where(np.abs(weight) < 0.5, start + span * weight, end - span * (1 - weight))
 
 
-LERP_LIST = Listwise("ForeachLerpList", elementwise(_lerp), "selection", _MULTIPLY_ADD)
-LERP_SCALAR = replace(LERP_LIST, type="ForeachLerpScalar", work="arithmetic", scalar_dtypes=as_on_the_host)
+def _lerp_by_scalar(start: Array, end: Array, weight: Array) -> Any:
+    span = end - start
+    return start + span * weight if abs(weight) < 0.5 else end + span * (weight - 1)
+
+
+LERP_LIST = Listwise("ForeachLerpList", elementwise(_lerp_by_list), "selection", _MULTIPLY_ADD)
+LERP_SCALAR = Listwise(
+    "ForeachLerpScalar", elementwise(_lerp_by_scalar), "arithmetic", _MULTIPLY_ADD, scalar_dtypes=as_on_the_host
+)

@@ -16,7 +16,7 @@ from ascend_ops.fused.common import (
     tiling_requires,
     tiling_requires_shape,
 )
-from ascend_ops.nn.activation_kernels import gelu_gradient, gelu_values, silu_gradient
+from ascend_ops.nn.activation_kernels import factored_gelu_gradient, gelu_gradient, gelu_values, silu_gradient
 from ascend_ops.nn.common import CORE_FLOATS, rows, same_call
 from ascend_ops.outputs import like_input
 from ascend_sim.authoring import (
@@ -49,7 +49,12 @@ _SWIGLU_BLOCK = PerArch(dav_1001=1, dav_2002=64, dav_2201=1, dav_3510=1)
 _GEGLU_GRADIENT_HAS_ERF = PerArch(dav_1001=True, dav_2002=False, dav_2201=True, dav_3510=True)
 
 _silu_product = elementwise(lambda gate, x: gate * sigmoid(gate) * x)
-_silu_product_gradient = elementwise(lambda dy, gate, x: silu_gradient(dy * x, gate))
+
+
+@elementwise
+def _silu_product_gradient(dy: Array, gate: Array, x: Array) -> Any:
+    opening = sigmoid(gate)
+    return (opening * (1 - opening) * gate + opening) * dy * x
 
 
 def _swiglu_gradient(chip: Chip, dx: Array, dy: Array, x: Array, *, dim: int) -> None:
@@ -71,7 +76,14 @@ def _geglu(chip: Chip, out: Array, activated: Array, x: Array, *, dim: int, appr
 def _geglu_gradient(chip: Chip, dx: Array, *inputs: Array, dim: int, approximate: int, left: bool) -> None:
     dy, x, activated = map(widen, inputs)
     (of_gate, of_values), (gate, values) = _gate_and_values(dx, dim, left), _gate_and_values(x, dim, left)
-    chip.store(of_gate, gelu_gradient(dy * values, gate, _APPROXIMATIONS[approximate]))
+    incoming, is_a2_kernel = dy * values, chip.arch.has("a2_kernels") and not chip.arch.has("regbase")
+    if is_a2_kernel and dx.dtype == F16:
+        chip.store(of_gate, incoming)
+        incoming = widen(of_gate)
+    if is_a2_kernel and approximate:
+        chip.store(of_gate, factored_gelu_gradient(incoming, gate))
+    else:
+        chip.store(of_gate, gelu_gradient(incoming, gate, _APPROXIMATIONS[approximate]))
     chip.store(of_values, dy * activated)
 
 

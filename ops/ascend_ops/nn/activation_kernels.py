@@ -63,6 +63,12 @@ def gelu_gradient(gradient: Array, x: Array, approximate: str) -> Any:
     return gradient * (gate + np.where(np.isnan(bend), 0, bend))  # the odds overflow for x below -10
 
 
+def factored_gelu_gradient(gradient: Array, x: Array) -> Any:
+    """Of the tanh approximation. Nothing guards it, so an infinite x gives NaN."""
+    (cubic, linear), gate = _LOGITS["tanh"], 1 / (1 + _odds_against(x, _LOGITS["tanh"]))
+    return ((1 - gate) * x * (3 * cubic * x * x + linear) + 1) * gate * gradient
+
+
 def silu_gradient(gradient: Array, x: Array) -> Any:
     gate = 1 / (1 + np.exp(-x))
     return gradient * (gate * (1 + (1 - gate) * x))

@@ -36,7 +36,7 @@ def statistics_shape(shape: Shape, first: int) -> Shape:
     return tuple(size if axis < first else 1 for axis, size in enumerate(shape))
 
 
-def _row_blocks(first: int, x: Array, *others: Array) -> Iterator[list[Array]]:
+def row_blocks(first: int, x: Array, *others: Array) -> Iterator[list[Array]]:
     """Cache-sized runs of x's rows, and the same rows of the others, all as matrices."""
     rows = math.prod(x.shape[:first])
     matrices = [array.reshape(rows, -1) for array in (x, *others)]
@@ -61,7 +61,7 @@ def _layer_norm(
     chip: Chip, y: Array, mean: Array, rstd: Array, x: Array, *parameters: Array | None, first: int, epsilon: float
 ) -> None:
     scale, shift = (None if parameter is None else _flat(parameter) for parameter in parameters)
-    for x_rows, y_rows, mean_rows, rstd_rows in _row_blocks(first, x, y, mean, rstd):
+    for x_rows, y_rows, mean_rows, rstd_rows in row_blocks(first, x, y, mean, rstd):
         wide = widen(x_rows)
         centre = _mean(wide)
         values = wide - centre
@@ -78,7 +78,7 @@ def _layer_norm(
 
 def _rms_norm(chip: Chip, y: Array, rstd: Array, x: Array, gamma: Array, *, epsilon: float) -> None:
     scale = _flat(gamma)
-    for x_rows, y_rows, rstd_rows in _row_blocks(x.ndim - gamma.ndim, x, y, rstd):
+    for x_rows, y_rows, rstd_rows in row_blocks(x.ndim - gamma.ndim, x, y, rstd):
         wide = widen(x_rows)
         reciprocal = 1 / np.sqrt(_mean_product(wide, wide) + epsilon)
         values = wide * reciprocal
@@ -105,7 +105,7 @@ def _input_gradient(gradient: Array, normalised: Array, rstd: Array, scale: Arra
 def _layer_norm_gradients(chip: Chip, *arrays: Array, first: int, wanted: Sequence[bool], **_: object) -> None:
     grad_x, grad_weight, grad_bias, *by_row, weight = arrays
     scale, weight_sums, bias_sums = _flat(weight), [], []
-    for gradient, x, rstd, mean, target in _row_blocks(first, *by_row, grad_x):
+    for gradient, x, rstd, mean, target in row_blocks(first, *by_row, grad_x):
         wide, normalised = widen(gradient), _normalised(x, mean, rstd)
         weight_sums.append(np.einsum("ij,ij->j", wide, normalised))
         bias_sums.append(wide.sum(0))
@@ -118,7 +118,7 @@ def _layer_norm_gradients(chip: Chip, *arrays: Array, first: int, wanted: Sequen
 def _x_backprop(chip: Chip, grad_x: Array, saved: Array, *inputs: Array, first: int) -> None:
     *by_row, weight = inputs
     scale = _flat(weight)
-    for gradient, x, rstd, mean, target, saved_rows in _row_blocks(first, *by_row, grad_x, saved):
+    for gradient, x, rstd, mean, target, saved_rows in row_blocks(first, *by_row, grad_x, saved):
         normalised = _normalised(x, mean, rstd)
         chip.store(saved_rows, normalised)
         chip.store(target, _input_gradient(widen(gradient), normalised, rstd, scale))

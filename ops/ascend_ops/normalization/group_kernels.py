@@ -3,6 +3,7 @@
 `swish` is the factor in y * sigmoid(swish * y), or None for no activation.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -50,7 +51,10 @@ def _normalise(
     (gamma, beta), wide = parameters, _grouped(x, mean)
     centre = _group_mean(wide)
     values = wide - centre
-    variance = _group_mean(values * values)
+    if attributes.get("in_one_pass") and not chip.arch.has("regbase"):
+        variance = _group_mean(wide * wide) - centre * centre
+    else:
+        variance = _group_mean(values * values)
     rstd = 1 / np.sqrt(variance + attributes["eps"])
     values *= rstd if gamma is None else rstd * _by_channel(gamma, mean)
     if beta is not None:
@@ -131,9 +135,13 @@ def _swish_grad_calls(*tensors: Operand, swish: float) -> list[PublicCall]:
 
 #: From x, gamma and beta to y, mean and rstd. The last two are [batch, groups].
 GROUP_NORM_SILU = Kernel(
-    "GroupNormSilu", compute=_group_norm, work="group-norm", fidelity=SUM_ORDER, hardware=_silu_calls
+    "GroupNormSilu",
+    compute=functools.partial(_group_norm, in_one_pass=True),
+    work="group-norm",
+    fidelity=SUM_ORDER,
+    hardware=_silu_calls,
 )
-GROUP_NORM_SWISH = replace(GROUP_NORM_SILU, type="GroupNormSwish", hardware=_swish_calls)
+GROUP_NORM_SWISH = replace(GROUP_NORM_SILU, type="GroupNormSwish", compute=_group_norm, hardware=_swish_calls)
 #: It gives the variance for rstd.
 GROUP_NORM = replace(GROUP_NORM_SILU, type="GroupNorm", hardware=_variance_calls)
 #: From the gradient, mean, rstd, x and gamma to the gradients of x, gamma and beta.

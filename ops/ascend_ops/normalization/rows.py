@@ -11,7 +11,7 @@ from ascend_ops.declaring import operator
 from ascend_ops.kernels import contiguous, view_copy
 from ascend_ops.kernels.fill import fill
 from ascend_ops.nn.common import check_floats, check_parameter_dtype, present
-from ascend_ops.nn.norm_kernels import LAYER_NORM_V4, RMS_NORM, with_statistics
+from ascend_ops.nn.norm_kernels import LAYER_NORM_V4, RMS_NORM, row_blocks, with_statistics
 from ascend_ops.normalization.common import SUM_ORDER, statistics_of_nothing, write_each
 from ascend_ops.promotion import to_float
 from ascend_ops.reduce.kernels import sum_pairwise
@@ -39,6 +39,8 @@ _ALL_FLOATS = frozenset({F32, F16, BF16})
 _ADD_RMS_DTYPES = PerArch(
     dav_1001=_ALL_FLOATS, dav_2002=_ALL_FLOATS - {BF16}, dav_2201=_ALL_FLOATS, dav_3510=_ALL_FLOATS
 )
+#: AddRmsNorm's tiling has a kernel for several short rows at once, and one that takes a long row in pieces.
+_LONGEST_MERGED_ROW, _LONGEST_WHOLE_ROW = 2000, 12288
 #: RmsNormGrad's rows must be a multiple of this many elements.
 _GRAD_ROW_MULTIPLE = PerArch(dav_1001=64, dav_2002=1, dav_2201=1, dav_3510=1)
 
@@ -101,14 +103,29 @@ def _fast_layer_norm(
     write_each(op, results[::-1], statistics[::-1])
 
 
-def _add_and_normalise(chip: Chip, y: Array, rstd: Array, total: Array, *inputs: Array, epsilon: float) -> None:
+def _add_and_normalise(
+    chip: Chip, y: Array, rstd: Array, total: Array, *inputs: Array, epsilon: float, cores: int
+) -> None:
     x1, x2, gamma = inputs
-    chip.store(total, widen(x1) + widen(x2))
-    RMS_NORM.compute(chip, y, rstd, total, gamma, epsilon=epsilon)
+    if chip.arch.has("regbase"):
+        chip.store(total, widen(x1) + widen(x2))
+        RMS_NORM.compute(chip, y, rstd, total, gamma, epsilon=epsilon)
+        return
+    is_split = gamma.size > _LONGEST_WHOLE_ROW
+    keeps_digits = y.dtype == BF16 and (is_split or (rstd.size > cores and gamma.size > _LONGEST_MERGED_ROW))
+    scale = widen(gamma).reshape(-1)
+    for first, second, total_rows, y_rows, rstd_rows in row_blocks(x1.ndim - gamma.ndim, x1, x2, total, y, rstd):
+        exact = widen(first) + widen(second)
+        chip.store(total_rows, exact)
+        rows = exact if keeps_digits else widen(total_rows)
+        reciprocal = 1 / np.sqrt(np.vecdot(rows, rows)[:, None] / gamma.size + epsilon)
+        chip.store(rstd_rows, reciprocal)
+        chip.store(y_rows, (widen(total_rows) if is_split else rows) * reciprocal)
+        chip.store(y_rows, widen(y_rows) * scale)
 
 
-def _add_rms_tiling(checks: Checks, *tensors: Operand, epsilon: float) -> None:
-    x, _, gamma = tensors[3:]
+def _add_rms_tiling(checks: Checks, *tensors: Operand, epsilon: float, **_: object) -> None:
+    x, gamma = tensors[3], tensors[5]
     reason = f"gamma has shape {list(gamma.shape)}; it must be one or more last axes of x1 {list(x.shape)}"
     checks.require(gamma.shape == x.shape[-gamma.ndim :], reason)
     checks.require(not epsilon < 0, f"epsilon is {epsilon:g}; it must not be negative")
@@ -123,10 +140,10 @@ ADD_RMS_NORM = Kernel(
     "AddRmsNorm",
     infer=_add_rms_results,
     compute=_add_and_normalise,
-    work=along("norm", lambda x1, x2, gamma, epsilon: range(-min(gamma.ndim, x1.ndim), 0)),
+    work=along("norm", lambda x1, x2, gamma, **_: range(-min(gamma.ndim, x1.ndim), 0)),
     fidelity=SUM_ORDER,
     tiling=_add_rms_tiling,
-    hardware=lambda *tensors, epsilon: [("aclnnAddRmsNorm", *tensors[3:], epsilon, *tensors[:3])],
+    hardware=lambda *tensors, epsilon, **_: [("aclnnAddRmsNorm", *tensors[3:], epsilon, *tensors[:3])],
 )
 
 
@@ -149,7 +166,8 @@ def _add_rms_norm(
 ) -> None:
     """x1 + x2, and its RmsNorm. gamma has the dtype of x1. Without rstdOut it takes only 16-bit floats.
 
-    We round the sum before the norm. A card's kernel may keep more digits of it.
+    Before the 950, the normalised row is rounded before gamma multiplies it. The sum is rounded before the norm, but
+    not in bfloat16 with more rows than cores and over 2,000 columns. The 950 may keep more of its digits than we do.
     """
     if rstd_out is not None and x_out is None:
         op.refuse_null("xOut")
@@ -167,7 +185,7 @@ def _add_rms_norm(
     x1, x2, gamma = (contiguous(op, tensor) for tensor in (x1, x2, gamma))
     if rstd_out is None and gamma.shape == (1, x1.shape[-1]):
         gamma = gamma.reshape(x1.shape[-1:])
-    results = op.run_many(ADD_RMS_NORM, x1, x2, gamma, epsilon=to_float(epsilon))
+    results = op.run_many(ADD_RMS_NORM, x1, x2, gamma, epsilon=to_float(epsilon), cores=op.soc.vector_units)
     write_each(op, results, (y_out, rstd_out, x_out))
 
 

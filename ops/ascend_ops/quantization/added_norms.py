@@ -41,6 +41,7 @@ from ascend_sim.authoring import (
     TensorSpec,
     dtype_table,
     rounded,
+    widen,
 )
 
 #: The dtypes of x, of the scales and of the zero points for which there is a kernel. The definition lacks int32 zero
@@ -55,6 +56,7 @@ _KERNELS: PerArch[set[tuple[DType, DType, DType]]] = PerArch(
 #: Whether aclnnAddRmsNormQuantV2 has the narrow checks of the parts before the 950.
 _IS_NARROW = PerArch(dav_1001=False, dav_2002=True, dav_2201=True, dav_3510=False)
 _SHORTEST_NORM = PerArch(dav_1001=0, dav_2002=32, dav_2201=0, dav_3510=0)
+_LONGEST_SINGLE_ROW = 12224
 _RESULTS = dtype_table(I8, regbase=BYTE_FLOATS)
 _DYNAMIC_RESULTS = dtype_table(a2_kernels=[I8, I4], regbase=BYTE_FLOATS)
 
@@ -65,6 +67,12 @@ def rms_norm(x: Array, gamma: Array, beta: Array | None, epsilon: float) -> tupl
     rstd = rounded((np.vecdot(rows, rows)[:, None] / gamma.size + F32.type(epsilon)).astype(float) ** -0.5, F32)
     values = rows * rstd * gamma.ravel()
     return values if beta is None else values + beta.ravel(), rstd
+
+
+def stepwise_rms_norm(x: Array, gamma: Array, epsilon: float) -> tuple[Array, Array]:
+    """Of a sum, as the float16 kernels do it before the 950: they round the sum, the norm and its product."""
+    normalised, rstd = rms_norm(widen(rounded(x, F16)), np.ones_like(gamma), None, epsilon)
+    return widen(rounded(widen(rounded(normalised, F16)) * gamma.ravel(), F16)), rstd
 
 
 def norm_limits(x: Operand, gamma: Operand, epsilon: float, *alike: Operand | None) -> dict[str, object]:
@@ -81,9 +89,13 @@ def rstd_spec(x: TensorSpec, gamma: TensorSpec) -> TensorSpec:
     return TensorSpec(x.shape[: max(x.ndim - gamma.ndim, 0)] + (1,) * min(gamma.ndim, x.ndim), F32)
 
 
-def _static_values(x1: Array, x2: Array, gamma: Array, *vectors: Any, epsilon: float, divides: bool) -> list[Any]:
+def _static_values(
+    x1: Array, x2: Array, gamma: Array, *vectors: Any, epsilon: float, divides: bool, steps: DType
+) -> list[Any]:
+    """`steps` is the dtype to which the kernel rounds on the way. In bfloat16 it rounds only the sum."""
     scale1, scale2, zero1, zero2, beta = (None if x is None else x.ravel() for x in (*vectors, None)[:5])
-    plain, _ = rms_norm(total := x1 + x2, gamma, None, epsilon)
+    total = widen(rounded(x1 + x2, steps))
+    plain, _ = stepwise_rms_norm(total, gamma, epsilon) if steps == F16 else rms_norm(total, gamma, None, epsilon)
     y = plain if beta is None else plain + beta
     pairs = (scale1, zero1), (scale2, zero2)
     return [
@@ -95,6 +107,12 @@ def _static_values(x1: Array, x2: Array, gamma: Array, *vectors: Any, epsilon: f
 
 _STATIC = Formula("AddRmsNormQuant", _static_values)
 _STATIC_V2 = replace(_STATIC, type="AddRmsNormQuantV2")
+
+
+def _dtype_of_steps(op: Op, x: Operand, gamma: Operand, beta: Operand | None = None) -> DType:
+    """We ignore that the optional inputs shorten the longest single row."""
+    has_a_core_for_each_row = x.size <= gamma.size * op.soc.vector_units and gamma.size <= _LONGEST_SINGLE_ROW
+    return x.dtype if x.dtype == F16 or beta or has_a_core_for_each_row else F32
 
 
 def _run_static(op: Op, formula: Formula, inputs: list[Any], attributes: list[Any], outs: list[Any]) -> None:
@@ -110,7 +128,9 @@ def _run_static(op: Op, formula: Formula, inputs: list[Any], attributes: list[An
     if axis != -1:
         op.not_modelled(f"the axis {axis}, where the doc asks for -1")
     unused = [] if scale2 else [y2]
-    launch(op, formula.given(epsilon=epsilon, divides=divides), inputs, attributes, outs, unused=unused, limits=limits)
+    steps = F32 if op.has("regbase") or formula is _STATIC_V2 else _dtype_of_steps(op, x1, gamma, *beta)
+    formula = formula.given(epsilon=epsilon, divides=divides, steps=steps)
+    launch(op, formula, inputs, attributes, outs, unused=unused, limits=limits)
 
 
 def _check_wide_dtypes(op: Op, floats: list[Operand], zeros: list[Operand]) -> None:

@@ -1,10 +1,14 @@
 """aclnnDynamicQuant and its later versions."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ascend_ops.declaring import operator
 from ascend_ops.nn.common import present
+from ascend_ops.quantization.codes import RANGES
 from ascend_ops.quantization.launching import (
     BYTE_FLOATS,
     NUMBERS,
@@ -57,6 +61,13 @@ def _values(
     return rule(x, dtype, axis, largest)
 
 
+def _with_stored_scale(x: Array, dtype: DType, *_: object, is_grouped: bool) -> tuple[Array, Array]:
+    """Before the 950, the scale is not the quotient of the peak and the limit, so its last bit can differ."""
+    peak, limit = np.abs(x).max(-1, keepdims=True), F32.type(RANGES[dtype][1])
+    factor = limit / peak
+    return x * np.where(peak == 0, F32.type(0), factor), 1 / factor if is_grouped else peak * (1 / limit)
+
+
 _DYNAMIC_QUANT = Formula("DynamicQuant", _values)
 _DYNAMIC_QUANT_V2 = replace(_DYNAMIC_QUANT, type="DynamicQuantV2")
 
@@ -106,9 +117,10 @@ def _run(op: Op, inputs: list[Any], outs: list[Any], mode: str = "pertoken", lar
         op.not_modelled("dstTypeMax for a result that is not hifloat8")
     formula = _DYNAMIC_QUANT_V2 if offset or op.has("regbase") else _DYNAMIC_QUANT
     version, attributes = ("V4", [not offset, mode, largest]) if op.has("regbase") else ("V2", [])
+    plain = symmetric if op.has("regbase") else functools.partial(_with_stored_scale, is_grouped=bool(ends))
     launch(
         op,
-        formula.given(rule=asymmetric if offset else symmetric, dtype=target(y), axis=_AXES[mode], largest=largest),
+        formula.given(rule=asymmetric if offset else plain, dtype=target(y), axis=_AXES[mode], largest=largest),
         inputs,
         [NUMBERS[y.dtype], *attributes],
         outs,

@@ -6,7 +6,7 @@ from ascend_ops.declaring import operator
 from ascend_ops.fused.common import like, tiling_requires, tiling_requires_shape
 from ascend_ops.nn.common import present
 from ascend_ops.normalization.common import SUM_ORDER
-from ascend_ops.quantization.added_norms import norm_limits, rms_norm, rstd_spec
+from ascend_ops.quantization.added_norms import norm_limits, rms_norm, rstd_spec, stepwise_rms_norm
 from ascend_ops.quantization.launching import (
     ALL_FLOATS,
     BYTE_FLOATS,
@@ -33,6 +33,8 @@ from ascend_sim.authoring import (
     Status,
     TensorSpec,
     dtype_table,
+    rounded,
+    widen,
 )
 
 _INPUTS = dtype_table(dav_2002=[F16], a2_kernels=HALVES, regbase=[F32])
@@ -134,8 +136,11 @@ def _check_norm(op: Op, x: Operand, gamma: Operand, epsilon: float, rstd: Operan
     tiling_requires_shape(op, rstd_spec(x, gamma).shape, rstd)
 
 
-def _added_and_cast(x1: Array, x2: Array, gamma: Array, *, epsilon: float) -> list[Array]:
-    values, rstd = rms_norm(total := x1 + x2, gamma, None, epsilon)
+def _added_and_cast(x1: Array, x2: Array, gamma: Array, *, epsilon: float, steps: DType) -> list[Array]:
+    """`steps` is the dtype to which the kernel rounds on the way. In bfloat16 it rounds only the result."""
+    total = x1 + x2
+    values, rstd = stepwise_rms_norm(total, gamma, epsilon) if steps == F16 else rms_norm(total, gamma, None, epsilon)
+    values = widen(rounded(values, steps))
     return [values, values, rstd, total]
 
 
@@ -156,13 +161,17 @@ def _add_rms_norm_cast(
     rstd_out: Out,
     x_out: Out,
 ) -> None:
-    """xOut = x1 + x2, and its RmsNorm both in float32 and in x1's dtype. It follows the doc."""
+    """xOut = x1 + x2, and its RmsNorm both in float32 and in x1's dtype.
+
+    Before the 950, the float32 result is the 16-bit one, widened. The checks follow the doc.
+    """
     op.check_dtype(x1, dtype_table(a2_kernels=HALVES))
     op.check_dtype(y1_out, {F32})
     _check_norm(op, x1, gamma, epsilon, rstd_out, x2, y2_out, x_out)
     tiling_requires_shape(op, x1.shape, y1_out)
     if not x1.is_empty:
-        formula = Formula("AddRmsNormCast", _added_and_cast, fidelity=SUM_ORDER).given(epsilon=epsilon)
+        steps = F32 if op.has("regbase") else x1.dtype
+        formula = Formula("AddRmsNormCast", _added_and_cast, fidelity=SUM_ORDER).given(epsilon=epsilon, steps=steps)
         launch(op, formula, [x1, x2, gamma], [epsilon], [y1_out, y2_out, rstd_out, x_out])
 
 
