@@ -155,6 +155,16 @@ def test_a_key_that_the_kernel_does_not_test_for_is_refused(registry, a2, tmp_pa
         invoke("aclnnSoftClip", a2.tensor(X[0]), 2.0)
 
 
+def test_an_operator_without_outputs_writes_its_inputs(registry, a2, tmp_path):
+    host = shutil.copytree(SOFT_CLIP, tmp_path / "soft_clip") / "op_host/soft_clip.cpp"
+    text = host.read_text().replace('Output("y")', 'Input("y")').replace("SetInferShape(InferShape);", "")
+    host.write_text(text + "static_assert(OP == 63);  // the module that tilings name to CheckLogLevel\n")
+    (name,) = ascend_sim.load_operator_folder(tmp_path / "soft_clip")
+    y = a2.tensor(np.float32([7, 7]))
+    a2.call(name, a2.tensor(np.float32([0, 100])), y, 2.0)
+    assert list(y.numpy()) == [0, 2]
+
+
 def test_a_folder_that_is_none_is_refused(tmp_path):
     with pytest.raises(ValueError, match="has no op_host/ and no op_kernel/"):
         ascend_sim.load_operator_folder(tmp_path)

@@ -63,6 +63,10 @@ def movements(x, _):
     return pieces | {640: halves.copy().view(np.float32), 768: x[:6].repeat(8)}
 
 
+def counted_copy(x, _):
+    return {128 * repeat: x[8 * repeat :][:100] for repeat in range(3)}
+
+
 def sorting(x, _):
     x = np.rint(x[:256])
     order = np.argsort(-x, kind="stable")
@@ -94,7 +98,7 @@ def pools(x, _):
 
 
 ROUNDED = [arithmetic, reductions, softmaxes, gradients_and_norms]
-EXACT = [bits, casts, selections, half_sum, movements, sorting, padded_tail, pools]
+EXACT = [bits, casts, selections, half_sum, movements, counted_copy, sorting, padded_tail, pools]
 
 
 @pytest.fixture

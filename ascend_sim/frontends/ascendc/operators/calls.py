@@ -68,7 +68,9 @@ class Call:
 
     @property
     def is_empty(self) -> bool:
-        return all(item.is_empty for items in self._items[len(self._variant.inputs) :] for item in items)
+        """An operator that declares no output writes its inputs."""
+        written = self._items[len(self._variant.inputs) :] or self._items
+        return all(item.is_empty for items in written for item in items)
 
     def words(self) -> list[object]:
         return call_words(self._definition, self._variant, self._arguments, self.dtypes)

@@ -71,8 +71,18 @@ template <typename T, bool isSetMask = true>
 void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, ascend_sim::Mask mask, int32_t repeatTimes,
           const CopyRepeatParams& params, Site site = Site()) {
     using namespace ascend_sim;
-    apply(formulas::Copy, masked<isSetMask>(mask, repeatTimes, sizeof(T), "Copy", site), site,
-          strided(dst, params.dstStride, params.dstRepeatSize), strided(src, params.srcStride, params.srcRepeatSize));
+    const Extent extent = masked<isSetMask>(mask, repeatTimes, sizeof(T), "Copy", site);
+    if (!vector_mask().is_counter) {
+        return apply(formulas::Copy, extent, site, strided(dst, params.dstStride, params.dstRepeatSize),
+                     strided(src, params.srcStride, params.srcRepeatSize));
+    }
+    // Unlike other instructions, it takes the counter as the number of elements in each repeat.
+    constexpr uint32_t in_block = BLOCK_BYTES / sizeof(T), blocks = Strides{}.repeat;
+    for (int32_t repeat = 0; repeat < repeatTimes; ++repeat) {
+        apply(formulas::Copy, extent, site,
+              strided(dst[repeat * params.dstRepeatSize * in_block], params.dstStride, blocks * params.dstStride),
+              strided(src[repeat * params.srcRepeatSize * in_block], params.srcStride, blocks * params.srcStride));
+    }
 }
 template <typename T, bool isSetMask = true>
 void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count, Site site = Site()) {

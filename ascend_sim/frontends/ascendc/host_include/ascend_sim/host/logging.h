@@ -12,6 +12,8 @@
 #define DLOG_ERROR 3
 #define OPBASE_API
 
+enum { OP = 63 };  // the log's module for operators
+
 extern "C" int32_t CheckLogLevel(int32_t module, int32_t level);
 extern "C" void DlogRecord(int32_t module, int32_t level, const char* format, ...);
 
