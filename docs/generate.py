@@ -7,6 +7,7 @@ import inspect
 import json
 import re
 import sys
+import tomllib
 from itertools import groupby
 from pathlib import Path
 
@@ -99,6 +100,28 @@ def sample_programs(entry):
                 continue
 
 
+def comparison_section():
+    table = tomllib.loads((PACKAGE / "compared_kernels.toml").read_text(encoding="utf-8"))
+    kernels, differences = table["kernels"], table["differences"]
+
+    def outcome(name):
+        results = [differences[each] for each in kernels[name].get("differences", ())]
+        return ", ".join(kernels[name]["dtypes"].split()), "; ".join(results) or "the same bits"
+
+    groups = groupby(sorted(sorted(kernels), key=outcome), outcome)
+    return [
+        "## Kernels compared with the vendor's code",
+        "",
+        f"These {len(kernels)} kernels ran beside the vendor's own Ascend C kernels, on a simulated Ascend910B3.",
+        "The inputs had large and tiny values, ties, signed zeros and ragged lengths. Most element-wise kernels also",
+        "got infinities and NaN. Each had a few shapes, so not every tiling ran. The 950's kernels were not compared.",
+        "Elementary functions, such as exp and erf, are ours on both sides. So this checks formulas and rounding",
+        "steps, and not a card's last bit.",
+        "",
+        tables.as_markdown(["kernels", "dtypes", "result"], [[", ".join(names), *key] for key, names in groups]),
+    ]
+
+
 def reference_page():
     lines = [
         "# Operator reference",
@@ -109,6 +132,7 @@ def reference_page():
         "[Dtypes by SoC](dtypes.md) has what each SoC accepts. Sources are in the vendor's repositories, at:",
         ", ".join(f"{name} {commit}" for name, commit in declaring.VENDOR_COMMITS.items()) + ".",
         "",
+        *comparison_section(),
     ]
     for name, entries in groupby(sorted(SHIPPED, key=lambda e: family(e.name)), lambda e: family(e.name)):
         names = ", ".join(f"`{function}`" for function in ascend_ops.__all__ if family(function) == name)

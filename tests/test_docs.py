@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -69,3 +70,10 @@ def test_generated_pages_are_current():
     for path, generate in runpy.run_path(str(ROOT / "docs" / "generate.py"))["FILES"].items():
         current = path.read_text(encoding="utf-8") == generate()
         assert current, f"{path.name} is stale; run `python docs/generate.py`"
+
+
+def test_each_compared_kernel_is_one_of_ours():
+    compared = tomllib.loads((ROOT / "ops/ascend_ops/compared_kernels.toml").read_text(encoding="utf-8"))["kernels"]
+    page = (ROOT / "docs/operators.md").read_text(encoding="utf-8")
+    planned = {name for names in re.findall(r"^Kernels: ([^.]*)\.", page, re.MULTILINE) for name in names.split(", ")}
+    assert set(compared) - planned == set()

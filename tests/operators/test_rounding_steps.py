@@ -81,6 +81,33 @@ def test_add_rms_norm_quant(dtype, rows, for_sum, for_norm):
     assert_nearly_all_equal(y, np.clip(np.rint(norm / scale), -128, 127))
 
 
+@pytest.mark.parametrize(("soc", "expected"), [(A2, 64), (REGBASE, 65)])
+def test_rms_norm_quant_goes_by_way_of_float16(soc, expected):
+    # 64 + 0.5 + 2**-7 is a tie in float16, which goes to the even number.
+    x, gamma, beta = np.ones((1, 32), F16), np.full(32, 64, F16), np.full(32, 0.5 + 2.0**-7, F16)
+    (y,) = results("RmsNormQuant", x, gamma, beta, np.float16([1]), np.int8([0]), 0.0, Output(x.shape, I8), soc=soc)
+    assert (y == expected).all()
+
+
+def test_rms_norm_quant_reads_only_the_first_scale_and_offset():
+    x, scale, offset = np.ones((1, 32), F16), np.arange(2, 34).astype(F16), np.arange(1, 33, dtype=I8)
+    (y,) = results("RmsNormQuant", x, 8 * x[0], 0 * x[0], scale, offset, 0.0, Output(x.shape, I8))
+    assert (y == 8 / 2 + 1).all()
+
+
+@pytest.mark.parametrize(
+    ("soc", "dtype", "x", "cos", "sin", "expected"),
+    [
+        (A2, F16, 1 + 2.0**-10, 1 + 2.0**-10, 1, 2.0**-10),  # x * cos loses its 2**-20
+        (REGBASE, F16, 1 + 2.0**-10, 1 + 2.0**-10, 1, 2.0**-10 + 2.0**-20),
+        (A2, BF16, -1, 1, -(2.0**-8), -1 - 2.0**-7),  # a tie, whose even neighbour is -1
+    ],
+)
+def test_the_applied_rotation(soc, dtype, x, cos, sin, expected):
+    query, key, *angles = (np.full((1, 1, 1, 128), value, dtype) for value in (x, x, cos, sin))
+    assert [out.flat[0] for out in results("ApplyRotaryPosEmb", query, key, *angles, 1, soc=soc)] == [expected] * 2
+
+
 def test_the_masked_softmax_scales_in_float16():
     # 1025 * 1.5 and 1026 * 1.5 are 1537.5 and 1539. The first rounds to 1538, so they are 1 apart.
     x = np.float16([[[[1025, 1026]]]])

@@ -17,6 +17,8 @@ from ascend_ops.kernels.layout import BLOCK_BYTES, copy_call
 from ascend_ops.outputs import like_input
 from ascend_sim.authoring import (
     BF16,
+    F16,
+    U32,
     Array,
     Chip,
     DType,
@@ -30,6 +32,7 @@ from ascend_sim.authoring import (
     Shape,
     TensorSpec,
     as_product,
+    rounded,
     widen,
     within_ulp,
 )
@@ -89,11 +92,27 @@ def _rotate_back(chip: Chip, dx: Array, *tensors: Any, mode: int) -> None:
             chip.store(part, (grad * factor).sum(shared, keepdims=True))
 
 
+def _rotate_in_steps(chip: Chip, out: Array, x: Array, cos: Array, sin: Array, *, mode: int) -> None:
+    """ApplyRotaryPosEmb before the 950: float16 rounds each product, and bfloat16 rounds a tie away from zero."""
+    first, second = _pairs(widen(x), mode)
+    outs, cosines, sines = (_pairs(each, mode, is_result=True) for each in (out, widen(cos), widen(sin)))
+    terms = (first * cosines[0], second * -sines[0]), (second * cosines[1], first * sines[1])
+    for part, (straight, crossed) in zip(outs, terms, strict=True):
+        if out.dtype == F16:
+            straight, crossed = (widen(rounded(each, F16, saturate=chip.saturate)) for each in (straight, crossed))
+        values = straight + crossed
+        if out.dtype == BF16:
+            bits = values.view(U32)
+            bits += (bits & 0xFFFF) == 0x8000  # just past the tie
+        chip.store(part, values)
+
+
 def _rotate_both(
     chip: Chip, query_out: Array, key_out: Array, query: Array, key: Array, *angles: Array, layout: int, mode: int
 ) -> None:
-    rotate_pairs(chip, query_out, query, *angles, mode=mode)
-    rotate_pairs(chip, key_out, key, *angles, mode=mode)
+    rotate = rotate_pairs if chip.arch.has("regbase") else _rotate_in_steps
+    rotate(chip, query_out, query, *angles, mode=mode)
+    rotate(chip, key_out, key, *angles, mode=mode)
 
 
 def _gradient_calls(dx: Operand, *tensors: Any, mode: int) -> list[PublicCall]:

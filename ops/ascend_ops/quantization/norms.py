@@ -48,6 +48,12 @@ def _quantized(x: Array, gamma: Array, scale: Array, offset: Any, beta: Any, *, 
     return affine(values, scale, offset, divides=divides), rstd
 
 
+def _quantized_by_way_of_half(x: Array, gamma: Array, beta: Array, scale: Array, offset: Array, epsilon: float) -> Any:
+    """Before the 950, it multiplies by the scale's reciprocal, and rounds to float16 before it rounds to an integer."""
+    values, _ = _quantized(x, gamma, 1 / scale[:1], offset[:1], beta, epsilon=epsilon, divides=False)
+    return [widen(rounded(values, F16))]
+
+
 def _scale_limit(scale: Operand, gamma: Operand) -> dict[str, object]:
     return {f"scale is {list(scale.shape)}; it must be [1] or [{gamma.size}]": scale.shape in ((1,), (gamma.size,))}
 
@@ -65,7 +71,10 @@ def _rows(dtype: DType) -> tuple[TensorSpec, ...]:
 def _rms_norm_quant(
     op: Op, x: Operand, gamma: Operand, beta: Operand, scale: Operand, offset: Operand, epsilon: float, y: Out
 ) -> None:
-    """(RmsNorm + beta) / scale + offset. An int32 y holds eight int4 values in each word."""
+    """(RmsNorm + beta) / scale + offset. An int32 y holds eight int4 values in each word.
+
+    Before the 950, the kernel reads only the first scale and the first offset.
+    """
     op.check_dtype(x, _INPUTS)
     op.check_same_dtype(x, gamma, beta)
     op.check_dtype(y, _RESULTS)
@@ -79,12 +88,14 @@ def _rms_norm_quant(
     check_quantized_shape(op, x.shape, y)
     op.check_same_shape(scale, offset)
     if not x.is_empty:
-        formula = Formula(
-            "RmsNormQuantV2" if op.has("regbase") else "RmsNormQuant",
-            lambda x, gamma, beta, scale, offset: _quantized(
-                x, gamma, scale, offset, beta, epsilon=epsilon, divides=True
-            ),
-        )
+        formula = Formula("RmsNormQuant", _quantized_by_way_of_half).given(epsilon=epsilon)
+        if op.has("regbase"):
+            formula = Formula(
+                "RmsNormQuantV2",
+                lambda x, gamma, beta, scale, offset: _quantized(
+                    x, gamma, scale, offset, beta, epsilon=epsilon, divides=True
+                ),
+            )
         limits = norm_limits(x, gamma, epsilon) | _scale_limit(scale, gamma)
         launch(op, formula, [x, gamma, beta, scale, offset], [epsilon], [y], int4=[y], limits=limits)
 

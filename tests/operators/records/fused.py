@@ -217,8 +217,8 @@ def unpermute_backward(permuted, grad, places, probs, *_):
     return chosen.T @ (each * probs.reshape(-1, 1)), (each * (chosen @ permuted)).sum(1).reshape(probs.shape)
 
 
-def record(name, calls, reference, absent_on=OLD):
-    return Record(name, lambda data: list(calls(data)), reference, tolerance=4, scale=4, absent_on=absent_on)
+def record(name, calls, reference, absent_on=OLD, tolerance=4):
+    return Record(name, lambda data: list(calls(data)), reference, tolerance=tolerance, scale=4, absent_on=absent_on)
 
 
 RECORDS = [
@@ -232,8 +232,9 @@ RECORDS = [
     record("aclnnSwiGluGrad", swiglu_backward_calls, swiglu_backward, OLD[:1]),
     record("aclnnGeGlu", geglu_calls(), geglu, ()),
     record("aclnnGeGluV3", geglu_calls(True), geglu, ()),
-    record("aclnnGeGluBackward", geglu_backward_calls(), geglu_backward, ()),
-    record("aclnnGeGluV3Backward", geglu_backward_calls(True), geglu_backward, ()),
+    # The A2's formula multiplies the error of 1 - gate by up to 25.
+    record("aclnnGeGluBackward", geglu_backward_calls(), geglu_backward, (), tolerance=16),
+    record("aclnnGeGluV3Backward", geglu_backward_calls(True), geglu_backward, (), tolerance=16),
     record("aclnnRotaryPositionEmbedding", rotary_calls, rotary),
     record("aclnnRotaryPositionEmbeddingV2", rotary_v2_calls, rotary),
     record("aclnnRotaryPositionEmbeddingGrad", rotary_backward_calls, rotary_backward),

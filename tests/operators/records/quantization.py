@@ -83,11 +83,18 @@ def added(data):
     return data.tensor(ROWS), data.tensor(ROWS), data.tensor((64,))
 
 
+def added_exactly(data):
+    """The sums are powers of two with a mean square of 4, so roundings on the way change nothing."""
+    total = data.rng.permuted(np.resize([1, -1, 1, -1, 2, -2, 2, -4], ROWS), axis=1)
+    x1 = data.tensor(ROWS, dtype="int32")
+    return x1.astype(data.dtype), (total - x1).astype(data.dtype), data.tensor((64,))
+
+
 def static_norm_calls(newer):
     def calls(data):
         scales = [data.tensor((64,), 0.1, 2, "float32") for _ in range(2)]
         zeros, y = [data.tensor((64,), dtype="int32") for _ in range(2)], data.out(ROWS, "int8")
-        inputs = *added(data), *scales, *zeros, *[data.tensor((64,))] * newer
+        inputs = *added_exactly(data), *scales, *zeros, *[data.tensor((64,))] * newer
         return [(*inputs, -1, 1e-6, divides, y, y, data.out(ROWS), *[None] * newer) for divides in (True, False)]
 
     return calls

@@ -11,6 +11,7 @@ from tests.operators.records.quantization import (
     ONLY_950,
     ROWS,
     added,
+    added_exactly,
     by_rows,
     norm,
     whole,
@@ -163,6 +164,13 @@ def transposed_record(version, form):
     return Record(f"aclnnTransposeQuantBatchMatMul{version}", calls, reference, scale=16, **ONLY_950)
 
 
+def far_from_ties(data):
+    """x, gamma, beta and a scale that give thirds, so that a step through float16 changes no integer."""
+    x1, x2, _ = added_exactly(data)
+    gamma, beta = (data.tensor((64,), -20, 20, "int32").astype(data.dtype) for _ in range(2))
+    return x1 + x2, gamma, beta, np.float32([1.5]).astype(data.dtype)
+
+
 def single(data):
     return np.float32([0.37]).astype(data.dtype)
 
@@ -273,7 +281,7 @@ RECORDS = [
     ),
     Record(
         "aclnnRmsNormQuant",
-        lambda data: [(*added(data)[1:], data.tensor((64,)), single(data), np.int8([3]), 1e-6, data.out(ROWS, "int8"))],
+        lambda data: [(*far_from_ties(data), np.int8([3]), 1e-6, data.out(ROWS, "int8"))],
         lambda x, gamma, beta, scale, offset, _: whole(norm(x, gamma, beta) / scale + offset),
         **FROM_310P,
     ),
@@ -298,7 +306,14 @@ RECORDS = [
     Record(
         "aclnnAddRmsNormCast",
         lambda data: [
-            (*added(data), 1e-6, data.out(ROWS, "float32"), data.out(ROWS), data.out((4, 1), "float32"), data.out(ROWS))
+            (
+                *added_exactly(data),
+                1e-6,
+                data.out(ROWS, "float32"),
+                data.out(ROWS),
+                data.out((4, 1), "float32"),
+                data.out(ROWS),
+            )
         ],
         lambda x1, x2, gamma, _: (*[norm(x1 + x2, gamma)] * 2, rstd(x1 + x2), x1 + x2),
         **FROM_A2,
