@@ -60,13 +60,20 @@ def test_add_rms_norm(soc, dtype, shape, for_rstd, for_sum, for_norm):
     assert_nearly_all_equal(y, through(dtype, expected))
 
 
-@pytest.mark.parametrize(("dtype", "steps"), [(F16, F16), (BF16, F32)])
-def test_add_rms_norm_cast_widens_its_narrow_result(dtype, steps):
-    shape = 8, 512
-    inputs, out = norm_inputs(shape, dtype), Output(shape, dtype)
-    wide, narrow, *_ = results("AddRmsNormCast", *inputs, 0.0, Output(shape, F32), out, Output((8, 1), F32), out)
-    assert_nearly_all_equal(wide, through(dtype, added_norm(*inputs, for_rstd=steps, for_sum=steps, for_norm=steps)))
-    assert np.array_equal(wide, narrow.astype(F32))
+@pytest.mark.parametrize(
+    ("dtype", "shape", "steps", "for_sum", "for_result"),
+    [
+        (F16, (8, 512), F16, F16, F16),
+        (BF16, (A2_VECTOR_CORES, 512), F32, F32, F32),
+        (BF16, (41, 512), F32, F32, BF16),
+        (BF16, (2, 8705), F32, BF16, BF16),
+    ],
+)
+def test_the_float32_result_of_add_rms_norm_cast(dtype, shape, steps, for_sum, for_result):
+    inputs, out, rstd = norm_inputs(shape, dtype), Output(shape, dtype), Output((shape[0], 1), F32)
+    wide, *_ = results("AddRmsNormCast", *inputs, 0.0, Output(shape, F32), out, rstd, out)
+    expected = through(for_result, added_norm(*inputs, for_rstd=steps, for_sum=for_sum, for_norm=steps))
+    assert np.mean(np.isclose(wide, expected, rtol=1e-6, atol=0)) > 0.998
 
 
 @pytest.mark.parametrize(

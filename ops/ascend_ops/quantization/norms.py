@@ -20,6 +20,7 @@ from ascend_ops.quantization.launching import (
 )
 from ascend_ops.quantization.static import affine
 from ascend_sim.authoring import (
+    BF16,
     F16,
     F32,
     I4,
@@ -39,6 +40,8 @@ from ascend_sim.authoring import (
 
 _INPUTS = dtype_table(dav_2002=[F16], a2_kernels=HALVES, regbase=[F32])
 _RESULTS = dtype_table(I8, a2_kernels=[I4, I32], regbase=BYTE_FLOATS)
+#: AddRmsNormCast takes a longer row in pieces.
+_LONGEST_WHOLE_ROW = 8704
 #: For DAV_3510: the dtypes of x, the scale and the offset.
 _TRIPLES = {(F32, F32, F32)} | {(x, *pair) for x in HALVES for pair in [(x, x), (x, I8), (F32, F32), (F32, I32)]}
 
@@ -148,9 +151,11 @@ def _check_norm(op: Op, x: Operand, gamma: Operand, epsilon: float, rstd: Operan
 
 
 def _added_and_cast(x1: Array, x2: Array, gamma: Array, *, epsilon: float, steps: DType) -> list[Array]:
-    """`steps` is the dtype to which the kernel rounds on the way. In bfloat16 it rounds only the result."""
+    """`steps` is the dtype to which the kernel rounds on the way."""
     total = x1 + x2
     values, rstd = stepwise_rms_norm(total, gamma, epsilon) if steps == F16 else rms_norm(total, gamma, None, epsilon)
+    if steps == BF16 and gamma.size > _LONGEST_WHOLE_ROW:  # it reads the stored sum again
+        values = widen(rounded(total, BF16)).reshape(values.shape) * rstd * gamma.ravel()
     values = widen(rounded(values, steps))
     return [values, values, rstd, total]
 
@@ -174,14 +179,16 @@ def _add_rms_norm_cast(
 ) -> None:
     """xOut = x1 + x2, and its RmsNorm both in float32 and in x1's dtype.
 
-    Before the 950, the float32 result is the 16-bit one, widened. The checks follow the doc.
+    Before the 950, the float32 result is the 16-bit one, widened, except in bfloat16 with a core for each row.
+    The checks follow the doc.
     """
     op.check_dtype(x1, dtype_table(a2_kernels=HALVES))
     op.check_dtype(y1_out, {F32})
     _check_norm(op, x1, gamma, epsilon, rstd_out, x2, y2_out, x_out)
     tiling_requires_shape(op, x1.shape, y1_out)
     if not x1.is_empty:
-        steps = F32 if op.has("regbase") else x1.dtype
+        has_a_core_for_each_row = rstd_out.size <= op.soc.vector_units and gamma.size <= _LONGEST_WHOLE_ROW
+        steps = F32 if op.has("regbase") or (x1.dtype == BF16 and has_a_core_for_each_row) else x1.dtype
         formula = Formula("AddRmsNormCast", _added_and_cast, fidelity=SUM_ORDER).given(epsilon=epsilon, steps=steps)
         launch(op, formula, [x1, x2, gamma], [epsilon], [y1_out, y2_out, rstd_out, x_out])
 

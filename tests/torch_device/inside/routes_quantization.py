@@ -112,6 +112,6 @@ def test_gated_units_equal_their_parts():
 def test_norms_that_write_several_results():
     x1, x2, gamma = normal(3, 64), normal(3, 1, 64)[:, 0], normal(64)
     norm, given = torch.rms_norm(x1.float() + x2, [64], gamma.float(), 1e-6), [x.npu() for x in (x1, x2, gamma)]
-    assert_near(torch_npu.npu_add_rms_norm_cast(*given)[0], norm, 1e-5)
+    assert_near(torch_npu.npu_add_rms_norm_cast(*given)[0], norm, 0.01)  # a float16 result, widened
     assert_near(torch_npu.npu_add_rms_norm_v2_functional(*given)[1], norm, 0.01)
     assert_near(torch_npu.npu_gemma_rms_norm(given[0] + given[1], given[2] - 1)[0], norm, 0.01)
