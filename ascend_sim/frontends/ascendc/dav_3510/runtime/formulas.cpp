@@ -38,20 +38,33 @@ void compute_reals(const Formula& formula, bool flushes, Types type, const Row* 
                    uint32_t count) {
     double wide[4][REPEAT_BYTES / 2];
     for (int each = 0; each < used; ++each) {
-        for (uint32_t i = 0; i < count; ++i) {
-            const uint64_t bits = sources[each][i].bits;
-            wide[each][i] = type == types::F32 ? real_of(bits, types::F32) : real_of(bits, type);
-        }
+        for (uint32_t i = 0; i < count; ++i) wide[each][i] = real_of(sources[each][i].bits, type);
         if (flushes) flush(wide[each], count, type);
     }
     formula.on_reals(wide[3], wide[0], wide[1], wide[2], count);
     if (flushes) flush(wide[3], count, type);
-    if (type == types::F32) {
-        for (uint32_t i = 0; i < count; ++i) row[i].bits = __builtin_bit_cast(uint32_t, float(wide[3][i]));
-        return;
-    }
     const bool saturates = type == types::F16 && is_set(Control::IS_GLOBAL) && !is_set(Control::KEEPS_INFINITIES);
     for (uint32_t i = 0; i < count; ++i) row[i].bits = bits_of_real(wide[3][i], type, RoundMode::CAST_RINT, saturates);
+}
+
+// The common case, for speed: whole registers of defined floats. It returns false for any other.
+bool compute_floats(const Formula& formula, bool flushes, const Lanes* const* sources, int used, Vector& target) {
+    constexpr uint32_t count = REPEAT_BYTES / sizeof(float);
+    double wide[4][count];
+    for (int each = 0; each < used; ++each) {
+        if (const Vector* source = sources[each]->vectors) {
+            if (!is_defined(*source)) return false;
+            std::copy_n(reinterpret_cast<const float*>(source->bytes), count, wide[each]);
+        } else {
+            std::fill_n(wide[each], count, real_of(sources[each]->scalar_bits, types::F32));
+        }
+        if (flushes) flush(wide[each], count, types::F32);
+    }
+    formula.on_reals(wide[3], wide[0], wide[1], wide[2], count);
+    if (flushes) flush(wide[3], count, types::F32);
+    std::copy_n(wide[3], count, reinterpret_cast<float*>(target.bytes));
+    memset(target.marks, DEFINED, REPEAT_BYTES);
+    return true;
 }
 
 void compute_integers(const Formula& formula, Types type, const Row* sources, int used, Row& row, uint32_t count) {
@@ -100,11 +113,13 @@ void apply(const Formula& formula, Call call, Manner manner, const MaskReg& mask
     require_one_of(call, dst, formula.types);
     const int used = reads_result ? 3 : b.element_bytes ? 2 : 1;
     const Lanes* operands[] = {&a, &b, &dst};
+    const bool flushes = formula.trait == Formula::FLUSHES && !manner.keeps_subnormals;
+    const bool is_common = dst.type == types::F32 && formula.on_reals && selects_every_word(mask);
+    if (is_common && compute_floats(formula, flushes, operands, used, *dst.vectors)) return;
     Row sources[3], row;
     for (int each = 0; each < used; ++each) read(*operands[each], sources[each]);
     const uint32_t count = count_of(dst);
     if (is_real && formula.on_reals) {
-        const bool flushes = formula.trait == Formula::FLUSHES && !manner.keeps_subnormals;
         compute_reals(formula, flushes, dst.type, sources, used, row, count);
     } else {
         compute_integers(formula, dst.type, sources, used, row, count);

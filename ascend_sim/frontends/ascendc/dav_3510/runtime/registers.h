@@ -32,6 +32,12 @@ inline uint64_t derived(uint64_t a, uint64_t b = ALL_DEFINED) {
 
 inline bool is_active(const MaskReg& mask, uint32_t bit) { return mask.bits.bytes[bit]; }
 inline uint64_t marks_of(const MaskReg& mask, uint32_t bit) { return mask.bits.marks[bit] | ALL_DEFINED << 8; }
+inline bool is_defined(const Vector& vector) { return lowest_mark(vector.marks, REPEAT_BYTES) == DEFINED; }
+inline bool selects_every_word(const MaskReg& mask) {
+    uint32_t all = 1;
+    for (uint32_t i = 0; i < REPEAT_BYTES / 4; ++i) all &= reinterpret_cast<const uint32_t*>(mask.bits.bytes)[i];
+    return all && is_defined(mask.bits);
+}
 // Writes the row's lanes that the mask selects. The others come from `otherwise`, or are 0.
 void write_masked(const Lanes& target, Row& row, const MaskReg& mask, const Lanes* otherwise = nullptr);
 

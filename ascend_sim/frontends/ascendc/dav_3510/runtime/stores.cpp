@@ -71,10 +71,13 @@ void store(Call call, StoreDist distribution, Place place, const MaskReg& mask, 
     if (!packing.width || (src.element_bytes == 8 && packing.kept == packing.width)) {
         packing = {width_of(src), src.element_bytes};
     }
-    if (!memchr(mask.bits.bytes, 1, REPEAT_BYTES) && lowest_mark(mask.bits.marks, REPEAT_BYTES) == DEFINED) return;
+    if (!memchr(mask.bits.bytes, 1, REPEAT_BYTES) && is_defined(mask.bits)) return;
     lay_out(src, packing, bytes);
     const LocalAddress address = address_of(call, place, BLOCK_BYTES);
     const uint32_t count = REPEAT_BYTES / packing.width;
+    if (packing.width >= 4 && selects_every_word(mask)) {
+        return put(address, 0, count * packing.kept, bytes.values, bytes.marks, src);
+    }
     for (uint32_t start = 0, end; start < count; start = end + 1) {
         for (end = start; end < count; ++end) {
             const uint32_t bit = end * packing.width;
