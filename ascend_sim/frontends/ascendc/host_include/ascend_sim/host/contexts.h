@@ -166,6 +166,7 @@ public:
         return static_cast<const T*>(GetCompileInfo());
     }
     int32_t GetDeterministic() const { return 0; }
+    int32_t GetDeterministicLevel() const { return GetDeterministic(); }
     bool InputIsView(size_t) const { return false; }
     const Stride* GetInputStride(size_t) const { return nullptr; }  // only a view has one
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 namespace optiling {}
+namespace AscendC {}
 
 namespace ascend_sim {
 
