@@ -29,6 +29,16 @@ def test_a_program_prints_and_a_finding_gives_status_66(sdk, tmp_path):
     assert "program.asc:8" in bad.stderr
 
 
+def test_the_950s_example_runs_registers_and_a_kernel_of_threads(sdk, tmp_path):
+    source = PROGRAM.parents[2] / "examples/squares_950.asc"
+    built = run(sdk / "bin/bisheng", source, "-o", tmp_path / "squares", "--npu-arch=dav-3510")
+    assert (built.returncode, built.stderr) == (0, "")
+    good, bad = run(tmp_path / "squares"), run(tmp_path / "squares", "no-barrier")
+    assert (good.returncode, good.stdout) == (0, f"sum of squares: {sum(i * i for i in range(101))}\n")
+    assert bad.returncode == 66
+    assert "thread 127 reads bytes that thread 0 writes" in bad.stderr
+
+
 def test_cmake_builds_the_asc_language(sdk, tmp_path):
     if not shutil.which("cmake"):
         pytest.skip("needs cmake")

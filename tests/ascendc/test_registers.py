@@ -45,7 +45,8 @@ def distributions(x, _):
     halves = x.view(np.uint16)[:LANES]
     rows = [np.full(LANES, x[3]), x[80:88].repeat(8), np.tile(x[8:16], 8), bits(halves, np.uint32)]
     rows += [halves.repeat(2).view(np.float32), x[:192].reshape(8, 24)[:, :8], x[:128].reshape(-1, 2)[:, ::-1]]
-    rows += [bits(x[:128:2].view(np.uint32), np.uint16), [0, x[1]], np.zeros(31)]
+    rows += [bits(x[:128:2].view(np.uint32), np.uint16), [0, x[1]], np.zeros(6)]
+    rows += [x[:16:2], np.zeros(8), x[16:20:2], np.zeros(7)]
     return [*rows, x[5:155].reshape(3, 50)[:, :21]]
 
 

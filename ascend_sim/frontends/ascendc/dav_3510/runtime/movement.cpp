@@ -73,8 +73,8 @@ void interleave(Call call, bool undoes, const Lanes& dst0, const Lanes& dst1, co
             rows[i / count][i % count] = from[i % 2][i / 2];
         }
     }
-    write(dst1, rows[1]);  // first, because kernels give one register twice to drop the second result
     write(dst0, rows[0]);
+    write(dst1, rows[1]);
 }
 
 void pack(Call call, HighLowPart part, const Lanes& dst, const Lanes& src) {

@@ -114,13 +114,13 @@ void end_unaligned_stores(Call call, const UnalignReg& tail) {
     state_of_core<Function>().open_tails.erase(&tail);
 }
 
-// A block is stored whole if the mask selects any lane of it.
 void store_blocks(Call call, Place place, uint32_t stride, const MaskReg& mask, const Lanes& src) {
     begin(call, {Unit::STORE, STORING.latency, 4}, {}, {src, lanes(mask)});
     const LocalAddress address = address_of(call, place, BLOCK_BYTES);
-    for (uint32_t at = 0; at < REPEAT_BYTES; at += BLOCK_BYTES) {
-        if (!memchr(mask.bits.bytes + at, 1, BLOCK_BYTES)) continue;
-        put(address, int64_t{at} * stride, BLOCK_BYTES, src.vectors->bytes + at, src.vectors->marks + at, src);
+    for (uint32_t at = 0; at < REPEAT_BYTES; at += src.element_bytes) {
+        if (!is_active(mask, at)) continue;
+        const int64_t offset = int64_t{at} / BLOCK_BYTES * stride * BLOCK_BYTES + at % BLOCK_BYTES;
+        put(address, offset, src.element_bytes, src.vectors->bytes + at, src.vectors->marks + at, src);
     }
 }
 
