@@ -85,6 +85,7 @@ def tensors(x, _):
     looped = [x[10 * outer + 100 * inner :][:8] for outer in range(3) for inner in range(2)]
     published = bits([0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1], np.uint32)  # Random123's known answer
     rows = [transposed, x[:40].reshape(8, 5)[:, :3], looped, x[:32], x[:32].reshape(-1, 2).T, published]
+    rows += [np.where(np.unpackbits(published[:1].view(np.uint8), bitorder="little"), 7, x[:32])]
     return [np.pad(np.ravel(row), (0, LANES - np.size(row))) for row in rows]
 
 

@@ -74,6 +74,25 @@ void copy_axes(LocalAddress target, GlobalAddress source, const CopyAxis* axes, 
     AxisCopy{target, axes, element_bytes, padding, read}.run(rank - 1, 0, 0, false);
 }
 
+void select_scalar(const Operand& dst, LocalAddress bits, const Source& chosen, const Operand& otherwise,
+                   uint32_t count, Site site) {
+    const uint64_t size = dst.element_bytes, bytes = count * size;
+    require_kernel("Select", site);
+    require_range(site, "Select", "the count", count, 0, ub_bytes() / size);
+    issue(PIPE_V, "Select", bytes, bytes / REPEAT_BYTES + 1, site);
+    for (const LocalAddress& each : {dst.address, bits, otherwise.address}) require_aligned(each, "a tensor");
+    std::vector<uint8_t> values(bytes), marks(bytes);
+    read_bytes(otherwise.address, 0, bytes, values.data(), marks.data(), "src1");
+    const Mark* bit_marks = read_local(bits, 0, (count + 7) / 8, "selMask");
+    for (uint64_t i = 0; i < count; ++i) {
+        const bool is_chosen = bits.data[i / 8] >> i % 8 & 1;
+        if (is_chosen) memcpy(&values[i * size], &chosen.bits, size);
+        if (is_chosen || bit_marks[i / 8] != DEFINED)
+            memset(&marks[i * size], derived_mark(&bit_marks[i / 8], 1), size);
+    }
+    write_bytes(dst.address, 0, bytes, values.data(), marks.data());
+}
+
 void interleave_tensors(bool undoes, const Operand& dst0, const Operand& dst1, const Operand& src0, const Operand* src1,
                         int64_t count, Site site) {
     const char* name = undoes ? "DeInterleave" : "Interleave";

@@ -9,6 +9,8 @@
 #include "../registers/machine.h"
 
 namespace ascend_sim {
+void select_scalar(const Operand& dst, LocalAddress bits, const Source& chosen, const Operand& otherwise,
+                   uint32_t count, Site site);
 // With no `src1`, the source is one tensor of `count` elements.
 void interleave_tensors(bool undoes, const Operand& dst0, const Operand& dst1, const Operand& src0, const Operand* src1,
                         int64_t count, Site site);
@@ -73,6 +75,13 @@ void DeInterleave(const LocalTensor<T>& dst0, const LocalTensor<T>& dst1, const 
                   Site site = Site()) {
     using namespace ascend_sim;
     interleave_tensors(true, strided(dst0), strided(dst1), strided(src), nullptr, count, site);
+}
+
+template <typename T, typename U>
+void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const std::common_type_t<T>& src0,
+            const LocalTensor<T>& src1, SELMODE, uint32_t count, Site site = Site()) {
+    using namespace ascend_sim;
+    select_scalar(strided(dst), selMask.address, scalar<T>(src0), strided(src1), count, site);
 }
 
 // Every element becomes the source's first.
