@@ -155,6 +155,11 @@ def test_a_dynamic_scale_is_a_product_or_with_groups_a_reciprocal():
     assert np.array_equal(grouped[1], reciprocal)
 
 
+def test_the_mean_squared_gradient_is_scaled_before_it_can_overflow():
+    x, gradient = np.full(8, 2.0**127, F32), np.ones(8, F32)
+    assert (results("MseLossBackward", gradient, x, 0 * x, 1, Output((8,), F32))[0] == 2.0**125).all()
+
+
 def test_group_norm_silu_loses_the_variance_beside_a_large_mean():
     # The variance is 1 / 16, but both squares lose it in float32, so only eps is left.
     x, statistic = np.float32([[[4095.75, 4096.25]]]), Output((1, 1), F32)

@@ -32,7 +32,7 @@ from ascend_sim.authoring import (
 _gate = elementwise(lambda values, gates: values * sigmoid(gates))
 
 
-def _glu(chip: Chip, out: Array, x: Array, axis: int) -> None:
+def _glu_values(chip: Chip, out: Array, x: Array, axis: int) -> None:
     values, gates = np.split(x, 2, axis)
     if out.dtype == F16 and not chip.arch.has("regbase"):
         chip.store(out, sigmoid(widen(gates)))
@@ -55,7 +55,7 @@ def _gradient(chip: Chip, out: Array, gradient: Array, x: Array, axis: int) -> N
 GLU = Kernel(
     "GLU",
     infer=lambda x, axis: TensorSpec(_halved(x.shape, axis), x.dtype),
-    compute=_glu,
+    compute=_glu_values,
     work=along("gate", "axis"),
     fidelity=SMOOTH,
     hardware=same_call("aclnnGlu"),

@@ -1,5 +1,6 @@
 """The squared, absolute, smooth L1 and soft margin losses, and their gradients."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ascend_ops.losses.template import (
     Reduction,
     check_pair,
     check_reduction,
+    divisor,
     gradient_kernel,
     like_argument,
     loss,
@@ -33,6 +35,7 @@ from ascend_sim.authoring import (
     F32,
     I64,
     Array,
+    Chip,
     DType,
     Float32,
     Inference,
@@ -43,6 +46,7 @@ from ascend_sim.authoring import (
     TensorSpec,
     dtype_name,
     dtype_table,
+    elementwise,
     in_format,
     on_cores,
     promote,
@@ -63,14 +67,18 @@ def _smooth_l1_slope(x: Array, target: Array, beta: float) -> Any:
     return np.clip((x - target) / beta, -1, 1) if beta else np.sign(x - target)
 
 
+def _squared_gradient(chip: Chip, out: Array, gradient: Array, x: Array, target: Array, *, reduction: int) -> None:
+    """The difference is scaled before the gradient multiplies it."""
+    factor = 2 / F32.type(divisor(x.shape, reduction))
+    elementwise(lambda gradient, x, target: (x - target) * factor * gradient)(chip, out, gradient, x, target)
+
+
 MSE_LOSS, MSE_LOSS_V2 = (
     loss_kernel(type, lambda x, target: np.square(x - target), "MseLoss", "arithmetic")
     for type in ("MseLoss", "MSELossV2")
 )
-MSE_LOSS_GRAD, MSE_LOSS_GRAD_V2 = (
-    gradient_kernel(type, lambda x, target: 2 * (x - target), "MseLossBackward", "selection")
-    for type in ("MseLossGrad", "MseLossGradV2")
-)
+MSE_LOSS_GRAD = gradient_kernel("MseLossGrad", lambda x, target: 2 * (x - target), "MseLossBackward", "selection")
+MSE_LOSS_GRAD_V2 = replace(MSE_LOSS_GRAD, type="MseLossGradV2", compute=_squared_gradient)
 LP_LOSS = loss_kernel("LpLoss", lambda x, target: np.abs(x - target), "L1Loss", "arithmetic")
 L1_LOSS_GRAD = gradient_kernel(
     "L1LossGrad", lambda x, target: np.subtract(x > target, x < target, dtype=F32), "L1LossBackward", "selection"
