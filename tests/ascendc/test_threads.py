@@ -32,7 +32,9 @@ CASES = [histogram, warps, divide, faulty]
 @pytest.fixture
 def launch(a950, kernels_of):
     def run(case, x, bug=0):
-        kernels = kernels_of("threads.asc", [f"run<{each.__name__}>" for each in CASES], "Ascend950PR_9599")
+        kernels = kernels_of(
+            "threads.asc", [f"run<{each.__name__}>" for each in CASES], "Ascend950PR_9599", auto_sync=False
+        )
         out = a950.tensor(np.zeros(1024, np.int32))
         kernels[f"run<{case.__name__}>"].launch(a950, 2, a950.tensor(x), out, bug)
         return out.numpy()
@@ -54,3 +56,7 @@ def test_a_bug_is_named_with_its_line(launch, bug, kind, words, line):
         launch(faulty, np.ones(1000, np.int32), bug)
     assert raised.value.finding.kind == kind
     assert raised.value.finding.location.endswith(f"threads.asc:{line}")
+
+
+def test_data_sync_barrier_orders_a_scalar_store_before_threads(launch):
+    assert list(launch(faulty, np.ones(1000, np.int32), 8)[:3]) == [42, 42, 0]

@@ -194,6 +194,9 @@ void barrier(pipe_t pipe, Site site) {
     core->clocks[pipe == PIPE_ALL ? PIPE_S : pipe].join(signal_from(pipe));
 }
 
+// Every later instruction then comes after them.
+void end_scalar_accesses() { core->clocks[PIPE_S].join(signal_from(PIPE_S)); }
+
 int free_flag_id(pipe_t from, pipe_t to, bool keep, Site site) {
     for (int id = 0; id < FLAG_IDS; ++id) {
         PipeFlag& flag = flag_of(from, to, id, "AllocEventID", site);

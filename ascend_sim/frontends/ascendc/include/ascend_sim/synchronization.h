@@ -8,6 +8,7 @@ enum event_t : uint8_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, 
 namespace ascend_sim {
 void set_pipe_flag(pipe_t from, pipe_t to, int id, Site site);
 void wait_pipe_flag(pipe_t from, pipe_t to, int id, Site site);
+void end_scalar_accesses();
 void barrier(pipe_t pipe, Site site = Site());
 int free_flag_id(pipe_t from, pipe_t to, bool keep, Site site);
 void release_flag_id(pipe_t from, pipe_t to, int id, Site site);
@@ -83,7 +84,9 @@ void PipeBarrier(Site site = Site()) {
 // It waits for the scalar unit's stores, which end at once here.
 enum class MemDsbT : uint8_t { ALL, DDR, UB, SEQ };
 template <MemDsbT>
-void DataSyncBarrier() {}
+void DataSyncBarrier() {
+    ascend_sim::end_scalar_accesses();
+}
 inline void Barrier() {}  // it binds only the compiler
 
 template <pipe_t from, pipe_t to>
