@@ -1,6 +1,7 @@
 """Capturing work as a graph, and replaying it."""
 
 import copy
+import gc
 
 import pytest
 import torch
@@ -155,6 +156,7 @@ def test_graphs_of_one_pool_share_their_temporaries():
                 total.add_(x.neg().neg().neg().neg().max())
         return torch.npu.memory_reserved() - before
 
+    gc.collect()  # or the graphs of other tests could give back their memory meanwhile
     x, total = torch.ones(4 << 20).npu(), torch.zeros(()).npu()
     shared, apart = ([torch.npu.NPUGraph() for _ in range(3)] for _ in range(2))
     together = reserved_by(shared, [torch.npu.graph_pool_handle()] * 3)
