@@ -127,6 +127,13 @@ def test_glu_rounds_its_sigmoid_to_float16():
     assert results("Glu", np.float16([1024, -16]), 0, Output((1,), F16))[0] == 2.0**-13
 
 
+@pytest.mark.parametrize(("dtype", "expected"), [(F16, 5 * 1723 / 2048), (BF16, 135 / 32)])
+def test_geglu_multiplies_the_rounded_gelu_only_in_float16(dtype, expected):
+    # gelu(1) is 0.84119. Five times that is 134.6 / 32, but five times its bfloat16, 215 / 256, is 134.4 / 32.
+    out = Output((1,), dtype)
+    assert results("GeGluV3", np.array([5, 1], dtype), 0, 1, False, out, out)[0] == through(dtype, expected)
+
+
 def test_the_geglu_gradient_multiplies_in_float16_first():
     # At a gate of 0 the slope is a half, but 256 * 256 has overflowed by then.
     dy, x, activated = np.float16([256]), np.float16([256, 0]), np.float16([0])
@@ -143,6 +150,15 @@ def test_the_swiglu_gradient_of_a_closed_gate_is_a_positive_zero():
     (dx,) = results("SwiGluGrad", np.float32([1]), np.float32([-1000, 1]), 0, Output((2,), F32))
     assert dx[0] == 0
     assert not np.signbit(dx[0])  # 0 * 1 * -1000 + 0
+
+
+@pytest.mark.parametrize(("dtype", "underflows"), [(F32, False), (BF16, True)])
+def test_the_order_of_the_swiglu_gradients_factors(dtype, underflows):
+    # The slope at -20 is about -2**-24.6. Times 2**-126 it underflows to 0, unless 2**127 multiplies it first.
+    (dx,) = results(
+        "SwiGluGrad", np.array([2.0**-126], dtype), np.array([-20, 2.0**127], dtype), 0, Output((2,), dtype)
+    )
+    assert (dx[0] == 0) == underflows
 
 
 def test_a_dynamic_scale_is_a_product_or_with_groups_a_reciprocal():

@@ -52,14 +52,14 @@ _silu_product = elementwise(lambda gate, x: gate * sigmoid(gate) * x)
 
 
 @elementwise
-def _silu_product_gradient(dy: Array, gate: Array, x: Array) -> Any:
+def _silu_product_gradient(gate: Array, first: Array, second: Array) -> Any:
     opening = sigmoid(gate)
-    return (opening * (1 - opening) * gate + opening) * dy * x
+    return (opening * (1 - opening) * gate + opening) * first * second
 
 
 def _swiglu_gradient(chip: Chip, dx: Array, dy: Array, x: Array, *, dim: int) -> None:
     (of_gate, of_values), (gate, values) = np.split(dx, 2, dim), np.split(x, 2, dim)
-    _silu_product_gradient(chip, of_gate, dy, gate, values)
+    _silu_product_gradient(chip, of_gate, gate, *((values, dy) if dx.dtype == F32 else (dy, values)))
     _silu_product(chip, of_values, gate, dy)
 
 
@@ -69,8 +69,10 @@ def _gate_and_values(x: Array, dim: int, left: bool) -> list[Array]:
 
 def _geglu(chip: Chip, out: Array, activated: Array, x: Array, *, dim: int, approximate: int, left: bool) -> None:
     gate, values = _gate_and_values(widen(x), dim, left)
-    chip.store(activated, gelu_values(gate, _APPROXIMATIONS[approximate]))
-    chip.store(out, widen(activated) * values)
+    exact = gelu_values(gate, _APPROXIMATIONS[approximate])
+    chip.store(activated, exact)
+    keeps_digits = out.dtype == BF16 and not chip.arch.has("regbase")
+    chip.store(out, (exact if keeps_digits else widen(activated)) * values)
 
 
 def _geglu_gradient(chip: Chip, dx: Array, *inputs: Array, dim: int, approximate: int, left: bool) -> None:
