@@ -5,17 +5,14 @@ python benchmarks/timing_accuracy.py kernel-times.csv kernel-times-2.csv --plot 
 
 import argparse
 import sys
-import time
 
 import numpy as np
 
 from ascend_sim.core.arch import Arch
 from ascend_sim.timing import FAMILIES
-from ascend_sim.timing.calibration import Calibration
-from ascend_sim.timing.fitting import FOLDS, FROM_SCRATCH, LEAST_GAIN, cross_validate, design_of, fit
+from ascend_sim.timing.fitting import FOLDS, LEAST_GAIN, cross_validate, fit
 from ascend_sim.timing.formulas import Peaks, macs_per_cycle
-from ascend_sim.timing.samples import Batch, collect, error_percentiles
-from ascend_sim.timing.solving import NOISE, TAILS, FitProblem
+from ascend_sim.timing.samples import collect, error_percentiles
 from ascend_sim.trace.work import read_measurement_table
 
 COLOURS = {Arch.DAV_1001: "#0072b2", Arch.DAV_2201: "#d55e00", Arch.DAV_3510: "#009e73"}
@@ -61,36 +58,6 @@ def compare_sizes(samples, groups):
         print(f"| {gain:g} | {count} | " + " | ".join(scores) + " |", flush=True)
 
 
-def compare_solvers(samples):
-    """The same cost, from the same start, with the same Jacobian."""
-    from scipy import optimize, sparse
-
-    batch = Batch(samples)
-    problem = FitProblem(samples, batch, batch.values(Calibration()), design_of(samples, batch, FROM_SCRATCH)[1])
-    start = np.zeros(problem.design.shape[1])
-
-    def softened(errors):
-        return np.sign(errors) * np.sqrt(TAILS * np.log1p((errors / NOISE) ** 2 / TAILS))
-
-    def jacobian(unknowns):
-        errors = problem.errors(unknowns)
-        slopes = (softened(errors + 1e-6) - softened(errors)) / 1e-6
-        return sparse.vstack([sparse.diags_array(slopes) @ problem.jacobian(unknowns), sparse.eye_array(len(start))])
-
-    def theirs():
-        return optimize.least_squares(lambda u: np.r_[softened(problem.errors(u)), u], start, jacobian, max_nfev=24).x
-
-    def ours():
-        unknowns = problem.minimum()
-        for _ in range(12):  # as many as a fit takes while it drops factors
-            unknowns, _ = problem.step(unknowns)
-        return unknowns
-
-    for name, solver in ("ours", ours), ("scipy's least_squares", theirs):
-        began = time.process_time()
-        print(f"{name}: a cost of {problem.cost(solver()):,.0f} after {time.process_time() - began:.1f} s", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
@@ -98,7 +65,6 @@ def main():
     )
     parser.add_argument("second", help="measurements of attention, int8 matmuls and other kernels")
     parser.add_argument("--sizes", action="store_true", help="compare models with more and fewer factors instead")
-    parser.add_argument("--solvers", action="store_true", help="compare our solver with scipy's instead")
     parser.add_argument("--plot", metavar="PNG", help="where to draw predicted against measured")
     args = parser.parse_args()
     first, second = (collect(read_measurement_table(path, None)) for path in (args.table, args.second))
@@ -115,8 +81,8 @@ def main():
         "int8 matmul, with its quantisation": is_int8,
         "the other kernels": ~(is_first | is_attention | is_int8),
     }
-    if args.sizes or args.solvers:
-        return compare_sizes(samples, groups) if args.sizes else compare_solvers(samples)
+    if args.sizes:
+        return compare_sizes(samples, groups)
     sums = [np.sum([baselines(each.soc, case) for case in (each.case, *each.others)], axis=0) for each in samples]
     roofline, vendor = np.array(sums).T
     model = cross_validate(samples, None)
@@ -133,7 +99,7 @@ def main():
 
     header("kernels")
     results = []
-    for (name, chosen), targets in zip(groups.items(), [(9, 39), *[(15, 50)] * 3], strict=True):
+    for (name, chosen), targets in zip(groups.items(), [(9, 35), *[(15, 50)] * 3], strict=True):
         scores = row(name, chosen, model)
         results += zip((f"median, {name}", f"90th percentile, {name}"), scores, targets, strict=True)
     row("attention, above the host's floor", is_attention & ~np.array([each.is_upper_bound for each in samples]), model)

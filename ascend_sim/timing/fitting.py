@@ -27,6 +27,8 @@ LEAST_GAIN = 2.0
 
 _NAMES = Coefficients._fields
 _MOST_SHARE = 0.9
+#: Only the cases that have some of this part of a load say anything about the coefficient.
+_NEEDED_IN_LOAD = {"run_cycles": "runs", "unaligned": "unaligned", "short": "short"}
 _PLAIN_PRODUCT = (
     "/matmul/MatMul"  # it defines its kind, so that unmeasured products follow it and not the quantised ones
 )
@@ -51,6 +53,8 @@ def _times(spreads: Mapping[str, float], factor: float) -> dict[str, float]:
 
 
 _CHIP = {name: 0.5 for name in _NAMES if name not in ("scale", "traffic")}
+# A run is a burst of a copy engine in one kind and a turn of a scalar loop in another, so kinds share no factor for it.
+_ARCHITECTURE = {name: spread for name, spread in _CHIP.items() if name != "run_cycles"} | {"start_ns": 0.1}
 _KERNEL = (
     {"start_ns": 0.15, "traffic": 0.2, "core_rate": 0.2, "store_rate": 0.2, "emulation_cycles": 0.7}
     | dict.fromkeys(("core_ns", "grain_bytes"), 0.3)
@@ -75,9 +79,9 @@ _PART_KIND = {"start_ns": 0.1, "core_ns": 0.2, "cold_odds": 1.0, "traffic": 0.1}
 _SEEN_IN_MODULES = {"DAV_2201/scan": {"instruction_cycles": 80.0}, "DAV_2201/convolution/Conv3D": {"core_rate": 0.5}}
 _FIXED = _Level({})
 # Both in the order of `scopes`.
-FROM_SCRATCH = (
+_FROM_SCRATCH = (
     *(_Level(_times(_CHIP, 1.5)), _Level(_KIND), _Level(_times(_KERNEL, 0.3), 3, within=1)),
-    *(_Level(_CHIP | {"start_ns": 0.1}), _Level(_KIND), _Level(_KERNEL, 3, within=4)),
+    *(_Level(_ARCHITECTURE), _Level(_KIND), _Level(_KERNEL, 3, within=4)),
     *(_Level(_PART, within=3), _Level(_PART_KIND, within=4), _FIXED),
 )
 _REFINING = (
@@ -89,10 +93,10 @@ _REFINING = (
 
 def fit(samples: Sequence[Sample], defaults: Calibration | None, least_gain: float = LEAST_GAIN) -> Calibration:
     """Refines `defaults` for the SoCs and kinds of the samples, or with None fits every level from scratch."""
-    start, levels = (Calibration(_SEEN_IN_MODULES), FROM_SCRATCH) if defaults is None else (defaults, _REFINING)
+    start, levels = (Calibration(_SEEN_IN_MODULES), _FROM_SCRATCH) if defaults is None else (defaults, _REFINING)
     factors = defaultdict(dict, {scope: dict(entries) for scope, entries in start.factors.items()})
     batch, gain = Batch(samples), least_gain if defaults is None else 0  # one card's few factors cost nothing to keep
-    unknowns, design = design_of(samples, batch, levels)
+    unknowns, design = _design(samples, batch, levels)
     solved = solve(FitProblem(samples, batch, batch.values(start), design), gain) if unknowns else {}
     for column, value in solved.items():
         scope, name, spread = unknowns[column]
@@ -118,7 +122,7 @@ def cross_validate(
     return predicted
 
 
-def design_of(samples: Sequence[Sample], batch: Batch, levels: Sequence[_Level]) -> tuple[list[_Unknown], Any]:
+def _design(samples: Sequence[Sample], batch: Batch, levels: Sequence[_Level]) -> tuple[list[_Unknown], Any]:
     """The unknown factors, and the matrix from them to the flattened logarithms of the batch's values."""
     members, counts, wider = defaultdict(list), Counter[tuple[int, str]](), {}
     for at, (soc, case) in enumerate(batch.kernels):
@@ -136,6 +140,8 @@ def design_of(samples: Sequence[Sample], batch: Batch, levels: Sequence[_Level])
         # What nearly all cases of the wider scope show belongs to that scope, and so reaches its unmeasured members.
         if counts[key] >= level.fewest_cases and not (key in wider and counts[key] > _MOST_SHARE * counts[wider[key]]):
             for name, spread in level.spreads.items():
+                if name in _NEEDED_IN_LOAD and _count_having(_NEEDED_IN_LOAD[name], inside, batch) < level.fewest_cases:
+                    continue
                 unknowns.append(_Unknown(key[1], name, spread))
                 rows.append(_NAMES.index(name) * len(batch.kernels) + np.array(inside))
     if not unknowns:
@@ -143,3 +149,7 @@ def design_of(samples: Sequence[Sample], batch: Batch, levels: Sequence[_Level])
     sizes = [len(each) for each in rows]
     entries = np.repeat([each.spread for each in unknowns], sizes), np.concatenate(rows), np.cumsum([0, *sizes])
     return unknowns, sparse().csc_array(entries, shape=(len(_NAMES) * len(batch.kernels), len(rows)))
+
+
+def _count_having(part: str, kernels: Sequence[int], batch: Batch) -> int:
+    return sum(bool(getattr(batch.kernels[at][1].load, part, 0)) for at in kernels)

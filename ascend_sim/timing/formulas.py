@@ -57,12 +57,14 @@ class Peaks(NamedTuple):
     l2_rate: Number  #: bytes per ns
     hbm_rate: Number
     float32_macs: Number  #: per cycle and cube core
+    streaming_bytes: Number  #: the working set from which L2 saves no traffic, whatever the coefficients say
 
     @classmethod
     def of(cls, soc: Soc) -> "Peaks":
         macs = figures_of(soc.arch)["float32_macs"]
         ghz = soc.freq_mhz / 1000
-        return cls(soc.vector_units, soc.cube_cores, ghz, soc.l2_bytes, soc.l2_gbps, soc.memory_gbps, macs)
+        streaming = _STREAMING_L2_SIZES * soc.l2_bytes
+        return cls(soc.vector_units, soc.cube_cores, ghz, soc.l2_bytes, soc.l2_gbps, soc.memory_gbps, macs, streaming)
 
 
 class VectorLoad(NamedTuple):
@@ -128,6 +130,7 @@ CUBE_SIDE = 16
 SCORE_TILE = 128  #: the rows and columns of the scores that attention computes or skips together
 BLOCK_BYTES = 32  #: what the vector unit and the copy engines align to
 VECTOR_BYTES = 256  #: what one vector instruction covers in a cycle
+_STREAMING_L2_SIZES = 8  # the first-generation 910B still beats its HBM peak at six
 _TILES = ((256, 128), (128, 128), (128, 64), (64, 64), (64, 32), (32, 32), (16, 16))
 
 
@@ -142,7 +145,9 @@ def _memory_time(read: Number, written: Number, k: Coefficients, peaks: Peaks, x
     spill = _spill(nbytes, k, peaks, xp)
     missed = nbytes * spill + read * (1 - spill) * k.cold_odds / (1 + k.cold_odds)
     fitted = xp.larger(missed / (k.hbm_efficiency * peaks.hbm_rate), nbytes / (k.l2_efficiency * peaks.l2_rate))
-    return xp.larger(k.traffic * fitted, (nbytes - peaks.l2_bytes) / peaks.hbm_rate)
+    evicted = xp.larger(0, nbytes - peaks.l2_bytes) / (peaks.streaming_bytes - peaks.l2_bytes)
+    most_cached = peaks.l2_bytes * xp.larger(0, 1 - evicted)
+    return xp.larger(k.traffic * fitted, (nbytes - most_cached) / peaks.hbm_rate)
 
 
 def _overlapped(first: Number, second: Number, k: Coefficients, xp: Arithmetic) -> Number:

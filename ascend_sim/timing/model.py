@@ -9,7 +9,7 @@ from ascend_sim.core.soc import Engine, Soc
 from ascend_sim.timing.calibration import load_calibration, shipped_calibration
 from ascend_sim.timing.formulas import FORMULAS, SCALAR, AttentionLoad, Coefficients, CubeLoad, Peaks, SerialLoad, Times
 from ascend_sim.timing.host import HostCosts
-from ascend_sim.timing.pricing import AI_CPU, DSA, INTEGER_SORT, MATMUL, Case, classify, vector_case
+from ascend_sim.timing.pricing import AI_CPU, DSA, INTEGER_SORT, KIND_NAMES, MATMUL, Case, classify, vector_case
 from ascend_sim.timing.work import Work
 
 #: In GB/s: the middle of what a guide to the vendor's bandwidth tool reports over PCIe.
@@ -49,8 +49,8 @@ class CostModel:
         self._resolved: dict[tuple[str, str], tuple[Coefficients, str]] = {}
 
     def estimate(self, work: Work) -> Estimate:
-        if work.groups and work.kind == MATMUL and self._calibration.version == 1:
-            work = replace(work, groups=0)  # its factors were fitted to one product that reads every weight
+        if self._calibration.version == 1:
+            work = _as_in_version_1(work)
         case = classify(work, self.soc)
         estimate = self._price(case, work)
         if isinstance(case.load, CubeLoad) and work.vector_operations:
@@ -59,7 +59,7 @@ class CostModel:
 
     def _price(self, case: Case, work: Work) -> Estimate:
         coefficients, trust = self._resolve(case.kind, case.kernel)
-        times = FORMULAS[type(case.load)](case.load, coefficients, self._peaks, SCALAR)
+        times = FORMULAS[type(case.load)](case.load, coefficients, self._peaks_for(case.kind), SCALAR)
         cores = max(1, math.ceil(times.cores))
         cube, vector = self._held(case, work.engine, cores)
         return Estimate(
@@ -73,6 +73,11 @@ class CostModel:
             cube_cores=cube,
             vector_cores=vector,
         )
+
+    def _peaks_for(self, kind: str) -> Peaks:
+        if self._calibration.version == KIND_NAMES[kind] == 1:  # its factors were fitted with L2 always of some use
+            return self._peaks._replace(streaming_bytes=math.inf)
+        return self._peaks
 
     def _held(self, case: Case, engine: Engine | None, cores: int) -> tuple[int, int]:
         """The cube and vector cores. A MIX kernel takes whole groups: a cube core and the vector cores beside it."""
@@ -117,6 +122,13 @@ class CostModel:
             trust = self._calibration.trust(self.soc, kind) if kernel else "assumed"
             self._resolved[kind, kernel] = self._calibration.coefficients(self.soc, kind, kernel), trust
         return self._resolved[kind, kernel]
+
+
+def _as_in_version_1(work: Work) -> Work:
+    """Its factors were fitted to one product that reads every weight, and to filters that change format in one pass."""
+    if work.kind == MATMUL:
+        return replace(work, groups=0)
+    return replace(work, rows=0) if work.kind == "layout" else work
 
 
 def _bound(case: Case, times: Times) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 from ascend_sim.core.dtypes import Array
 from ascend_sim.timing.samples import Batch, Sample
 
-NOISE = 0.07  # in the logarithm of a duration; errors well beyond it count as outliers
-TAILS = 8  # degrees of freedom of the errors' t-distribution
+_NOISE = 0.07  # in the logarithm of a duration; errors well beyond it count as outliers
+_TAILS = 8  # degrees of freedom of the errors' t-distribution
 _NUDGE = 0.02
 _NEGLIGIBLE = 0.05  # of a factor's spread
 _ROUNDS = 4
@@ -17,7 +17,7 @@ _ROUNDS = 4
 
 def sparse() -> Any:
     try:
-        import scipy.sparse.linalg
+        import scipy.sparse
     except ImportError:
         raise ImportError("calibration needs scipy: pip install '.[calibrate]' in the ascend-sim checkout") from None
     return scipy.sparse
@@ -56,43 +56,37 @@ class FitProblem:
         entries = slopes.ravel(), np.tile(owners, len(values)), np.arange(slopes.size + 1)
         return sparse().csc_array(entries, shape=(len(counts), slopes.size)) @ self.design
 
-    def cost(self, unknowns: Array, noise: float = NOISE) -> float:
-        misfit = TAILS * np.log1p((self.errors(unknowns) / noise) ** 2 / TAILS).sum() * noise / NOISE
-        return float(misfit + unknowns @ unknowns)
+    def minimum(self, unknowns: Array, evaluations: int) -> tuple[Array, Any]:
+        """The most probable unknowns near these, and the curvature of the cost there."""
+        from scipy.optimize import least_squares
 
-    def step(self, unknowns: Array, noise: float = NOISE) -> tuple[Array, Any]:
-        """One reweighted Gauss-Newton step, and the curvature that it used."""
-        errors, jacobian = self.errors(unknowns), self.jacobian(unknowns)
-        weights = 1 / (noise * NOISE * (1 + (errors / noise) ** 2 / TAILS))
-        curvature = jacobian.T @ sparse().diags_array(weights) @ jacobian + sparse().eye_array(len(unknowns))
-        factored = sparse().linalg.splu(curvature.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-        change = -factored.solve(jacobian.T @ (weights * errors) + unknowns)
-        change /= max(1, np.abs(self.design @ change).max())
-        cost = self.cost(unknowns, noise)
-        for _ in range(8):
-            if self.cost(unknowns + change, noise) < cost:
-                return unknowns + change, curvature
-            change /= 2
-        return unknowns, curvature
+        def residuals(unknowns: Array) -> Array:
+            return np.concatenate([_softened(self.errors(unknowns)), unknowns])
 
-    def minimum(self) -> Array:
-        unknowns = np.zeros(self.design.shape[1])
-        for step in range(12):
-            # At first every error is large, and none should count as an outlier.
-            unknowns, _ = self.step(unknowns, max(NOISE, 0.7**step))
-        return unknowns
+        def jacobian(unknowns: Array) -> Any:
+            errors = self.errors(unknowns)
+            slopes = sparse().diags_array((_softened(errors + 1e-6) - _softened(errors)) / 1e-6)
+            return sparse().vstack([slopes @ self.jacobian(unknowns), sparse().eye_array(len(unknowns))], format="csr")
+
+        found = least_squares(residuals, unknowns, jacobian, max_nfev=evaluations)
+        return found.x, found.jac.T @ found.jac
+
+
+def _softened(errors: Array) -> Array:
+    """Their squares add up to the misfit under a t-distribution. A `loss=` would soften the penalty too."""
+    softened: Array = np.sign(errors) * np.sqrt(_TAILS * np.log1p((errors / _NOISE) ** 2 / _TAILS))
+    return softened
 
 
 def solve(problem: FitProblem, least_gain: float) -> dict[int, float]:
     """The unknowns that are kept, by their columns. Each lowers the cost by about `least_gain` or more."""
-    unknowns = problem.minimum()
+    unknowns, _ = problem.minimum(np.zeros(problem.design.shape[1]), 24)
     columns, kept = np.arange(len(unknowns)), np.abs(unknowns) > _NEGLIGIBLE
     for round in range(_ROUNDS + 1):
         columns, unknowns, problem.design = columns[kept], unknowns[kept], problem.design[:, kept]
         if not len(columns):
             break
-        for _ in range(2 if round < _ROUNDS else 4):
-            unknowns, curvature = problem.step(unknowns)
+        unknowns, curvature = problem.minimum(unknowns, 8)
         if round < _ROUNDS:
             unknowns, kept = _pruned(unknowns, curvature.toarray(), least_gain * min(1, 2.0 ** (round + 3 - _ROUNDS)))
     return dict(zip(columns.tolist(), unknowns.tolist(), strict=True))

@@ -12,10 +12,12 @@ from ascend_sim.core.descriptors import Shape
 from ascend_sim.core.dtypes import F16, F32, DType
 from ascend_sim.core.soc import Engine
 from ascend_sim.timing.catalogue import Kind
-from ascend_sim.timing.formulas import BLOCK_BYTES
+from ascend_sim.timing.formulas import BLOCK_BYTES, CUBE_SIDE
 from ascend_sim.timing.work import Work
 
 BURST_BYTES = 512  #: a gap shorter than this is read rather than skipped
+#: The two ends of a filter's change of format. A table may leave out the output's.
+_FILTER_FORMATS = ({"NCHW", "FRACTAL_Z"}, {"NCHW", ""}, {"FRACTAL_Z", ""})
 
 
 class Stored(Protocol):
@@ -198,6 +200,8 @@ def change_format(inputs: Tensors, outputs: Tensors) -> Walk:
     source, result = inputs[0], outputs[0]
     plain, blocked = sorted((source, result), key=lambda tensor: len(tensor.shape))
     walk = Walk(source.nbytes, result.nbytes, max(source.size, result.size), source.dtype)
+    if len(source.shape) == len(result.shape) == 4 and {source.format, result.format} in _FILTER_FORMATS:
+        walk = walk._replace(rows=walk.elements / CUBE_SIDE)  # each line of a block is gathered from as many windows
     if len(blocked.shape) == len(plain.shape) + 2 or "FRACTAL_NZ" in (source.format, result.format):
         # The lines of a block stay together, so the copy engines do it all.
         run, passes = math.prod(plain.shape[-1:]), 0.0
