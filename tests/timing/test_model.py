@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from ascend_sim.core.dtypes import BF16, F16, F32, I8, I32, I64
 from ascend_sim.core.soc import SOCS, Engine
 from ascend_sim.timing import CostModel
+from ascend_sim.timing.calibration import Calibration
 from ascend_sim.timing.catalogue import DEFAULT_KINDS, KINDS, identify
 from ascend_sim.timing.guessing import guess_work
+from tests.paths import ROOT
 from tests.timing.cases import kernels, tensor, work
 
 MODELS = {name: CostModel(soc) for name, soc in SOCS.items()}
@@ -68,6 +70,24 @@ def test_streaming_runs_near_the_measured_plateau(soc, gbps):
     assert estimate.bytes_moved / estimate.duration_ns == pytest.approx(gbps, rel=0.25)
     assert (estimate.bound, estimate.cores) == ("memory", SOCS[soc].vector_units)
     assert estimate.memory_share > 0.9
+
+
+@pytest.mark.parametrize("factors", [{"traffic": 0.1}, {"hbm_efficiency": 10}, {"l2_reach": 1000, "cold_odds": 0.001}])
+@pytest.mark.parametrize("version", [1, 2])
+def test_from_version_2_no_factor_lifts_streaming_above_the_hbm_peak(tmp_path, version, factors):
+    soc = SOCS["Ascend910B2"]
+    Calibration({"all": factors}, version=version).save(tmp_path / "card.json")
+    estimate = CostModel(soc, tmp_path / "card.json").estimate(add(8 * soc.l2_bytes // 12))
+    assert (estimate.bytes_moved / estimate.duration_ns > soc.memory_gbps) == (version == 1)
+
+
+def test_a_filter_changes_format_more_slowly_than_version_1_knew():
+    """On a 910B2 this one took 37 us."""
+    plain = tensor(384, 192, 3, 3, dtype=F32, format="NCHW")
+    change = work("TransData", [plain], [tensor(216, 24, 16, 8, dtype=F32, format="FRACTAL_Z")])
+    shipped, old = MODELS["Ascend910B2"], CostModel(A2.soc, ROOT / "tests/timing/calibration_v1_whole.json")
+    assert shipped.estimate(change).duration_ns == pytest.approx(37_000, rel=0.5)
+    assert old.estimate(change) == old.estimate(replace(change, rows=0))
 
 
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
