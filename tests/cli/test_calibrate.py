@@ -80,7 +80,7 @@ def test_bad_input_writes_nothing(tmp_path, capsys, rows, options, message):
 
 
 def test_without_scipy_the_extra_is_named(tmp_path, profile, capsys, monkeypatch):
-    monkeypatch.setitem(sys.modules, "scipy.sparse.linalg", None)
+    monkeypatch.setitem(sys.modules, "scipy.sparse", None)
     assert calibrate(profile, "--soc", "A2", "-o", tmp_path / "card.json") == 2
     assert ".[calibrate]" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [profile]
