@@ -68,7 +68,7 @@ class FitProblem:
             slopes = sparse().diags_array((_softened(errors + 1e-6) - _softened(errors)) / 1e-6)
             return sparse().vstack([slopes @ self.jacobian(unknowns), sparse().eye_array(len(unknowns))], format="csr")
 
-        found = least_squares(residuals, unknowns, jacobian, max_nfev=evaluations)
+        found: Any = least_squares(residuals, unknowns, jacobian, max_nfev=evaluations)
         return found.x, found.jac.T @ found.jac
 
 
