@@ -7,6 +7,7 @@ import pytest
 
 from ascend_sim.backends.cann import abi as called
 from ascend_sim.core.errors import Status
+from ascend_sim.frontends.ascendc.toolchain import HOST_INCLUDE
 from ascend_sim.frontends.capi import abi, boundary
 from ascend_sim.planning.registry import find_operator
 from tests.capi.programs import build
@@ -46,7 +47,8 @@ def test_the_headers_and_libraries_match_the_vendors(vendor, listed, sdk, tmp_pa
     """A C++ compiler compares the types, and the linker finds every function."""
     names = [*abi.RUNTIME, *abi.NATIVE, *abi.BASE, *(f"{name}GetWorkspaceSize" for name in listed)]
     functions = {name: vendor["functions"][name] for name in names} | dict.fromkeys(SHIPPED, PHASE_TWO)
-    lines = [f'#include "{path.relative_to(sdk / "include")}"' for path in sorted(sdk.glob("include/**/*.h"))]
+    headers = sorted(path.relative_to(sdk / "include") for path in sdk.glob("include/**/*.h"))
+    lines = [f'#include "{name}"' for name in headers if not (HOST_INCLUDE / name).exists()]  # those need C++17
     for name, function in functions.items():
         lines.append(f"{function['returns']} (*to_{name})({', '.join(t for t, _ in function['params'])}) = {name};")
     lines += [f'static_assert({name} == {vendor["constants"][name]}, "");' for name in (*abi.ACL, *abi.ACLNN_STATUSES)]
