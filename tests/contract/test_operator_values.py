@@ -15,7 +15,7 @@ THOROUGH = bool(os.environ.get("ASCEND_SIM_THOROUGH"))
 
 
 def a_share(record, share, with_bfloat16):
-    """The 310P takes bfloat16 in a few entry points, but not in those that stand for their kernels."""
+    """The older chips take bfloat16 in a few entry points, but not in those that stand for their kernels."""
 
     def calls(data):
         return list(record.calls(data))[share] if with_bfloat16 or data.dtype.name != "bfloat16" else []
@@ -34,7 +34,7 @@ def test_values_match_the_reference(request, open_npu, mode, record):
                 calls += harness.check_values(npu, record)
             else:
                 share = slice(turn, None, len(SOCS)) if mode == "kernels" else slice(turn, turn + 1)
-                some = a_share(record, share, mode == "operator" or soc != "Ascend310P3")
+                some = a_share(record, share, mode == "operator" or soc not in SOCS[:2])
                 calls += harness.check_values(npu, some, [harness.LAYOUTS[(turn + len(record.name)) % 3]])
             if real and npu.soc.name in record.absent_on:
                 return

@@ -106,9 +106,9 @@ def test_a_grouped_product_with_one_row_reads_one_weight():
             tensors.insert(2, npu.empty((64,), "int64"))
             npu.call("aclnnGroupedMatmulV4", *grouped(*tensors))
             npu.synchronize()
-            return npu.now_ns
+            return npu.totals.device_ns
 
-    assert duration(64) > 2 * duration(1)
+    assert duration(64) > 10 * duration(1)
 
 
 def quantized(x1, x2, scale, out):

@@ -171,6 +171,7 @@ def launch(
     mode: str = "rint",
     limits: Mapping[str, object] | None = None,
     turned: Collection[Operand] = (),
+    turned_for_card: Collection[Operand] = (),
     saturate: bool = True,
     among_inputs: Mapping[int, Any] | None = None,
 ) -> None:
@@ -178,7 +179,8 @@ def launch(
 
     The tensors in `int4` hold 4-bit values if they are WORDS. The outputs in `unused` are not written. `limits` has
     the conditions of the tiling, each under the reason for its refusal. The inputs in `turned` lie transposed.
-    `among_inputs` has the attributes that come before the last input, by their positions.
+    The matrices in `turned_for_card` do not, but the entry point needs them so. `among_inputs` has the attributes that
+    come before the last input, by their positions.
     """
 
     def holds(x: Operand) -> DType:
@@ -197,12 +199,18 @@ def launch(
         return swapped(seen) if _is_among(x, turned) else seen
 
     def on_card(*operands: Any, **_: object) -> list[PublicCall]:
-        given = [x and public(x, seen) for x, seen in zip(inputs, operands[len(used) :], strict=True)]
+        given: list[Any] = [x and public(x, seen) for x, seen in zip(inputs, operands[len(used) :], strict=True)]
         made = {at: from_bytes(seen, out.dtype) for (at, out), seen in zip(used.items(), operands, strict=False)}
         results = [made.get(at, out and TensorSpec(out.shape, out.dtype)) for at, out in enumerate(outs)]
+        copies: list[PublicCall] = []
+        for at, x in enumerate(inputs):
+            if x and _is_among(x, turned_for_card):
+                by_columns = TensorSpec(x.shape, x.dtype, strides=(1, x.shape[0]))
+                copies.append(("aclnnInplaceCopy", by_columns, given[at]))
+                given[at] = by_columns
         for at, attribute in (among_inputs or {}).items():
             given.insert(at, attribute)
-        return [(entry_point or name, *given, *attributes, *results)]
+        return [*copies, (entry_point or name, *given, *attributes, *results)]
 
     def tiling(checks: Checks, *_: object) -> None:
         for reason, condition in (limits or {}).items():

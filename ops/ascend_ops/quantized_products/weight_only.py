@@ -208,7 +208,11 @@ def _run(op: Op, inputs: list[Any], attributes: list[int], y: Operand, *, takes_
     work = as_product(lambda *_: (y.size // (m * n), m, n, k))
     formula = Formula("WeightQuantBatchMatmulV2", _values, work, SUM_ORDER, Engine.AI_CORE)
     turned = [matrix for matrix in present(*inputs[:4]) if matrix.ndim > 1 and is_transposed(matrix)]
-    launch(op, formula.given(group=group, dtype=x.dtype), inputs, attributes, [y], int4=inputs[1:2], turned=turned)
+    # The entry point takes the groups' scales in the order of the weight, which a Transpose above may have changed.
+    scales = present(*inputs[2:4]) if _NEEDS_TILES[op.arch] and group else []
+    behind = [matrix for matrix in scales if not is_transposed(matrix)]
+    formula = formula.given(group=group, dtype=x.dtype)
+    launch(op, formula, inputs, attributes, [y], int4=inputs[1:2], turned=turned, turned_for_card=behind)
 
 
 @operator("aclnnWeightQuantBatchMatmulV2", _SOURCE, outputs=_output, sample=_sample())
