@@ -249,13 +249,14 @@ def test_a_source_may_be_given_the_values_that_it_has():
 
 @pytest.mark.parametrize("keeps_copy", [False, True])
 def test_reusing_a_copys_source_is_a_race_only_while_the_copy_can_be_read(keeps_copy):
-    side, x = torch.npu.Stream(), torch.ones(1024, device="npu")
-    side.wait_stream(torch.npu.current_stream())
-    with torch.npu.stream(side):
-        copies = [x.to("cpu", non_blocking=True)] * keeps_copy
-    address = x.data_ptr()
-    del x
-    reused = torch.empty(1024, device="npu")
+    with torch.npu.use_mem_pool(torch.npu.MemPool()):  # it has no other free block
+        side, x = torch.npu.Stream(), torch.ones(1024, device="npu")
+        side.wait_stream(torch.npu.current_stream())
+        with torch.npu.stream(side):
+            copies = [x.to("cpu", non_blocking=True)] * keeps_copy
+        address = x.data_ptr()
+        del x
+        reused = torch.empty(1024, device="npu")
     assert (reused.data_ptr(), len(copies)) == (address, keeps_copy)
     with pytest.raises(SanitizerError, match="record_stream") if keeps_copy else watching():
         reused.zero_()
