@@ -23,6 +23,12 @@ def result(soc, name, dtype, *inputs):
         return out.numpy().tolist()
 
 
+@pytest.mark.parametrize("weight", [0.25, 0.75])
+def test_lerp_of_a_tensor_that_is_computed_in_pieces(weight):
+    size = 300_000
+    assert result(A2, "LerpScalar", "float32", [4] * size, [8] * size, weight) == [4 + 4 * weight] * size
+
+
 def status(soc, name, *arguments):
     refusal = harness.refusal_of(sim.open_device(soc, values=False), f"aclnn{name}", arguments)
     return refusal.status if refusal else 0

@@ -143,7 +143,7 @@ def _lerp_by_list(start: Array, end: Array, weight: Array) -> Any:
 
 def _lerp_by_scalar(start: Array, end: Array, weight: Array) -> Any:
     span = end - start
-    return start + span * weight if abs(weight) < 0.5 else end + span * (weight - 1)
+    return np.where(np.abs(weight) < 0.5, start + span * weight, end + span * (weight - 1))
 
 
 LERP_LIST = Listwise("ForeachLerpList", elementwise(_lerp_by_list), "selection", _MULTIPLY_ADD)
