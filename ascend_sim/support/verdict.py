@@ -88,7 +88,9 @@ def judge(job: Job, reports: Sequence[Report], outcome: Outcome) -> Verdict:
 
 
 def _are_several(reports: Sequence[Report]) -> bool:
-    return sum(report.is_script or bool(report.socs) for report in reports) > 1
+    # A launcher may end the lower ranks before they have opened a device.
+    has_lower_ranks = any(report.rank and not report.is_script for report in reports)
+    return has_lower_ranks or sum(report.is_script or bool(report.socs) for report in reports) > 1
 
 
 def _merge(verdict: Verdict, reports: Sequence[Report]) -> None:

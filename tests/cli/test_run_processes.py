@@ -83,6 +83,12 @@ def test_workers_that_a_pool_dismisses_or_that_never_use_the_device_are_no_failu
     assert [len(sim.load_trace(folder).kernels) for folder in sorted((tmp_path / "out").iterdir())] == [0, 3, 1]
 
 
+def test_a_rank_is_named_even_if_no_other_got_as_far_as_its_device(tmp_path):
+    write_script(tmp_path, 'ops.frac(npu.tensor([1.5], "bfloat16"))')
+    result = run_in(tmp_path, "--soc", "910A", "--json", "--", "env", "RANK=1", sys.executable, "script.py")
+    assert verdict_of(result)["refusals"][0]["process"].startswith("rank 1 ")
+
+
 def test_a_worker_that_is_ending_gets_time_to_close_its_device(tmp_path):
     body = """\
         import multiprocessing, time
