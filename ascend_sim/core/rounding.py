@@ -38,6 +38,8 @@ def widen(values: Array, *, for_sums: bool = False) -> Array:
         return values.astype(C64) if dtype == C32 else values
     if values.size < small:
         return values.astype(F32)
+    if dtype == BF16:
+        return _widen_bfloat16(values) if _is_row_major(values) else values.astype(F32)
     if _is_row_major(values) and values.flags.aligned:
         wide = np.empty(values.shape, F32)
         if values.size <= 4 * _PIECE:
@@ -45,7 +47,7 @@ def widen(values: Array, *, for_sums: bool = False) -> Array:
         else:
             for_each(lambda block: _widen_rows(wide[block], values[block], for_sums), blocks(values.shape, _PIECE))
         return wide
-    if dtype == F16 and 2048 <= values.size <= _PIECE:  # `take` copies its indices to 64 bits
+    if 2048 <= values.size <= _PIECE:  # `take` copies its indices to 64 bits
         return _float16_as_float32().take(values.view(np.uint16), mode="clip")
     return values.astype(F32)
 
@@ -56,6 +58,21 @@ def _is_row_major(values: Array) -> bool:
     return values.flags.c_contiguous or (
         strides[-1] == values.itemsize and values.shape[-1] >= 64 and all(map(operator.gt, strides, strides[1:]))
     )
+
+
+def _widen_bfloat16(values: Array) -> Array:
+    """A bfloat16 is the upper half of a float32, so its bits are copied to 32-bit integers that lie two bytes on.
+
+    On a little-endian host, each integer then holds the upper half of one float, and zeros for the next one's lower.
+    """
+    memory = np.empty(values.size + 1, F32)
+    memory[0] = 0
+    bits, shifted = values.view(np.uint16), np.ndarray(values.shape, np.uint32, memory, 2)
+    if values.size <= 4 * _PIECE:
+        shifted[...] = bits
+    else:
+        for_each(lambda block: np.copyto(shifted[block], bits[block]), blocks(values.shape, _PIECE))
+    return np.ndarray(values.shape, F32, memory)
 
 
 def _has_nan(values: Array) -> bool:

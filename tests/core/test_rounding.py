@@ -40,6 +40,16 @@ def test_widening_float16_is_exact():
     np.testing.assert_array_equal(widen(every_value(F16)), np.array(expected, F32))
 
 
+@pytest.mark.parametrize("repeats", [1, 70])
+def test_widening_bfloat16_adds_sixteen_zero_bits(repeats, monkeypatch):
+    """The larger size is shared among threads. A float's two halves are written separately, also at a piece's edge."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    bits = np.tile(np.arange(1 << 16, dtype=np.uint16)[::-1], (repeats, 1))
+    np.full(bits.size + 1, np.nan, F32)  # leaves used memory for the result
+    wide = widen(bits.view(BF16))
+    assert wide.flags.carray and np.array_equal(wide.view(np.uint32), bits.astype(np.uint32) << 16)
+
+
 @pytest.mark.parametrize("repeats", [1, 20_000])
 def test_overflow_modes(repeats):
     values = np.tile(np.array([65519, 65520, -1e9, np.inf, np.nan], F32), repeats)
