@@ -14,6 +14,7 @@ from ascend_sim.planning.inference import Inference
 from ascend_sim.planning.registry import find_operator
 from ascend_sim.planning.signature import Parameter, convert_argument
 from ascend_sim.runtime.device import Device, current_device
+from ascend_sim.runtime.internals import repeater_of
 from ascend_sim.runtime.tensor import Tensor
 
 _NUMBERS = (int, float, complex, np.generic, Scalar)
@@ -33,9 +34,6 @@ _PYTHON_TYPES = {
     "float": "float",
 }
 _PLAIN = frozenset({int, float, bool, type(None)})
-#: For calls whose arguments are some tensors, then settings, then one output: how many, which, and its descriptor.
-_known_calls: dict[tuple[Any, ...], tuple[int, list[Any], TensorSpec]] = {}
-_MOST_KNOWN_CALLS = 2048
 
 
 def invoke(name: str, *inputs: Any, out: Any = None, device: Device | None = None) -> Any:
@@ -66,13 +64,9 @@ def _invoke(operator: Operator, given: Sequence[Any], out: Any, device: Device |
         else:
             return _infer_and_call(operator, given, out, device)
     key = tuple(parts)
-    known = _known_calls.get(key)
-    if known is None or out is not None or device is None:
-        return _infer_and_call(operator, given, out, device, key)
-    tensors, settings, spec = known
-    output = device.empty(spec.shape, spec.dtype)
-    device.call(operator.name, *given[:tensors], *settings, output)
-    return output
+    if out is None and device is not None and (known := (repeater := repeater_of(device)).known.get(key)):
+        return repeater.repeat(known, given, device)
+    return _infer_and_call(operator, given, out, device, key)
 
 
 def _infer_and_call(
@@ -125,21 +119,10 @@ def _infer_and_call(
     outputs = [_allocated(device, spec) for spec in specs] if out is None else _given(out, operator)
     arguments = operator.with_outputs(inputs, outputs)
     device.call(operator.name, *arguments)
-    if key and out is None and not numbers and math_type is None and operator.inferred == (len(given),):
-        _remember(key, arguments[:-1], specs[0])
+    is_last_new = out is None and operator.inferred == (len(given),) and type(specs[0]) is TensorSpec
+    if key and is_last_new and not numbers and specs[0].format == "ND":
+        repeater_of(device).learn(key, operator.name, arguments)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-
-def _remember(key: tuple[Any, ...], inputs: list[Any], output: Any) -> None:
-    tensors = sum(type(value) is Tensor for value in inputs)
-    if (
-        type(output) is TensorSpec
-        and output.format == "ND"
-        and all(type(value) is Tensor for value in inputs[:tensors])
-    ):
-        if len(_known_calls) >= _MOST_KNOWN_CALLS:
-            _known_calls.clear()
-        _known_calls[key] = tensors, inputs[tensors:], output
 
 
 def _in_c_form(parameter: Parameter, value: Any) -> Any:

@@ -46,19 +46,21 @@ class ProgramCache:
         self._soc = soc
         self.programs: dict[CallKey, Program] = {}
 
-    def find(self, name: str, arguments: Sequence[Any], tensors: list[Any]) -> tuple[Program, CallKey]:
-        """Adds the call's tensors to `tensors`, with None for each TensorSpec."""
-        operator = find_operator(name)
-        parts: list[Any] = [operator]
+    def key_of(self, name: str, arguments: Sequence[Any], tensors: list[Any]) -> tuple[CallKey, list[Any]]:
+        """Also gives the addresses of the call's tensors, and adds those to `tensors`. A TensorSpec has None."""
+        parts: list[Any] = [find_operator(name)]
         addresses: list[Any] = []
         _describe(arguments, parts, tensors, addresses)
         if len(set(addresses)) != len(addresses):
             parts.append(tuple(address and addresses.index(address) for address in addresses))
             parts.append(tuple(map(bool, addresses)))
-        key = tuple(parts)
+        return tuple(parts), addresses
+
+    def find(self, name: str, arguments: Sequence[Any], tensors: list[Any]) -> tuple[Program, CallKey]:
+        key, addresses = self.key_of(name, arguments, tensors)
         program = self.programs.get(key)
         if program is None:
-            program = plan_call(operator, self._soc, without_memory(arguments), addresses)
+            program = plan_call(key[0], self._soc, without_memory(arguments), addresses)
             if len(self.programs) >= _OUR_PROGRAMS:
                 del self.programs[next(iter(self.programs))]
             self.programs[key] = program

@@ -25,6 +25,7 @@ from ascend_sim.runtime.options import OVERFLOW_MODES
 from ascend_sim.runtime.plan import Plan, PlanLauncher
 from ascend_sim.runtime.profiles import Profiler
 from ascend_sim.runtime.records import EventKind, MemoryKind, StreamState
+from ascend_sim.runtime.repeats import Repeater
 from ascend_sim.runtime.state import DeviceState
 from ascend_sim.runtime.streams import Event, Stream, usable
 from ascend_sim.runtime.tensor import Buffer, Tensor, require_own, write_values
@@ -51,6 +52,7 @@ class Device:
         self._state = state
         self._thread = state.system.thread
         self._launcher = PlanLauncher(state)
+        self._repeater = Repeater(self._launcher)
         self._profiler = Profiler(state)
         self._overflow_mode = self.soc.overflow_modes[0]
         self._seed = self._offset = 0

@@ -8,6 +8,7 @@ from ascend_sim.planning.program import Program
 from ascend_sim.runtime.device import Device
 from ascend_sim.runtime.plan import Plan, PlanLauncher
 from ascend_sim.runtime.records import EventState, Pointer, StreamState
+from ascend_sim.runtime.repeats import Repeater
 from ascend_sim.runtime.state import DeviceState
 from ascend_sim.runtime.streams import Event, Stream
 from ascend_sim.runtime.tensor import Buffer, Tensor, write_values
@@ -20,6 +21,10 @@ def state_of(device: Device) -> DeviceState:
 
 def launcher_of(device: Device) -> PlanLauncher:
     return device._launcher
+
+
+def repeater_of(device: Device) -> Repeater:
+    return device._repeater
 
 
 def close_device(device: Device, *, clean: bool) -> None:

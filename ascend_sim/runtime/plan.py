@@ -25,7 +25,7 @@ class PlanLauncher:
         self.device = device
         self.lock = device.lock
         self.cache = ProgramCache(device.backend.soc)
-        self._vendor_cache = VendorCache()
+        self.vendor_cache = VendorCache()
         #: While it is set, each launch is an inner one.
         self.is_fusing = False
 
@@ -46,15 +46,19 @@ class PlanLauncher:
         if not call.replayed:
             device.calls += 1
             call.id, call.start_ns, call.dequeued = device.calls, device.backend.now_ns, None
+        self.launch_pooled(call, program, tensors, stream)
+
+    def launch_pooled(self, call: HostCall, program: Program, tensors: list[Any], stream: StreamState) -> None:
+        device = self.device
         if not program.workspace_size:
             self.launch(call, program, tensors, None, stream)
             return
         if workspace := device.memory.lend(program.workspace_size, stream):
-            self.launch(call, program, tensors, Pointer(workspace, 0, workspace.nbytes), stream)
+            self.launch(call, program, tensors, workspace.whole(), stream)
             return
         workspace = device.memory.allocate(program.workspace_size, "workspace", stream, call.site)
         try:
-            self.launch(call, program, tensors, Pointer(workspace, 0, workspace.nbytes), stream)
+            self.launch(call, program, tensors, workspace.whole(), stream)
         finally:
             device.memory.give_back(workspace)
 
@@ -62,7 +66,7 @@ class PlanLauncher:
         device = self.device
         try:
             program, key = self.cache.find(call.name, arguments, tensors)
-            cached = not program.shaped and self._vendor_cache.touch(key)
+            cached = not program.shaped and self.vendor_cache.touch(key)
         except AclError as refusal:
             device.refuse(refusal, call)
             device.host.unpriced(0)

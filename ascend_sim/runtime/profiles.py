@@ -16,6 +16,7 @@ class Profiler:
     @atomic
     def start(self) -> Recorder:
         now_ns = self._device.begin("profile").start_ns
+        self._device.system.catch_up()  # kernels that have ended are no part of it
         recorder = Recorder(soc=self._backend.soc, simulated=self._backend.simulated, start_ns=now_ns)
         recorder.trace.device_id = self._device.options.device_id
         self._device.memory.collect()

@@ -75,6 +75,9 @@ class Allocation:
     #: Of a front end's pinned memory. It is dead once the program has dropped that.
     hold: Hold | None = None
 
+    def whole(self) -> Pointer:
+        return tuple.__new__(Pointer, (self, 0, self.nbytes))  # twice as quick as a named tuple's own constructor
+
 
 class Pointer(NamedTuple):
     """A place in device or pinned memory."""

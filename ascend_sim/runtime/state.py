@@ -165,7 +165,7 @@ class DeviceState:
             allocation.in_graph = stream in self.captures
         if call and self.backend.now_ns > call.start_ns:
             self.end(call, "memory")
-        return Pointer(allocation, 0, nbytes)
+        return allocation.whole()
 
     @atomic
     def free(self, allocation: Allocation) -> None:

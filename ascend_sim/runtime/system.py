@@ -51,6 +51,8 @@ class System:
         self.after_wait: Callable[[int, int], None] = lambda start_ns, end_ns: None
         #: While the host waits for its devices, its deadline.
         self.waits_until_ns: float | None = None
+        #: Set while the devices have been left behind the host's clock, with no timer. It brings them up to it.
+        self.lag: Callable[[], None] | None = None
         self._devices = simpy.Environment()
         #: Most of the time one kernel runs, and so one timer is set. It needs no place in simpy's queue.
         self._lone: Timer | None = None
@@ -64,6 +66,16 @@ class System:
             self._parts[make] = make(self)
         part: Part = self._parts[make]
         return part
+
+    @property
+    def has_timers(self) -> bool:
+        return self._timers > 0
+
+    def catch_up(self) -> None:
+        """Comes before any look at how far the devices are."""
+        if lag := self.lag:
+            self.lag = None
+            lag()
 
     def set_timer(self, time_ns: int, callback: Callable[[Timer], None], value: Any) -> Timer:
         """`callback` gets the timer when the devices reach `time_ns`."""
@@ -90,6 +102,7 @@ class System:
 
     def next_timer_ns(self) -> float:
         """No timer rings before this. A timer's callback may ask."""
+        self.catch_up()
         next_ns: float = self._next_ns if self._timers else _NEVER
         return next_ns
 
@@ -116,6 +129,7 @@ class System:
 
     def run_until(self, done: Callable[[], bool], deadline_ns: float = math.inf) -> bool:
         """The host waits for its own devices. False if the deadline came first, or if none of them can move."""
+        self.catch_up()
         start_ns = self.now_ns
         while not (is_done := done()) and self._timers and self._next_ns <= deadline_ns:
             self.now_ns, self.waits_until_ns = self._next_ns, deadline_ns
@@ -136,6 +150,7 @@ class System:
 
     def is_polling_hopeless(self) -> bool:
         """Counts a poll that found the work unfinished. Whoever queues work resets `vain_polls`."""
+        self.catch_up()
         if self._timers or self._may_move_from_outside(math.inf):
             return False
         self.vain_polls = (self.vain_polls + 1) % HOPELESS_POLLS

@@ -132,7 +132,7 @@ def _histories(request, monkeypatch):
     """Short programs also reach what long ones do: looking accesses up by their place, and forgetting them."""
     if request.param == "eager":
         monkeypatch.setattr(history, "MOST_COMPARED", 0)
-        monkeypatch.setattr(history, "FORGET_AFTER", 0)
+        monkeypatch.setattr(history.History, "limit", 0)
 
 
 def run_loop(seed):

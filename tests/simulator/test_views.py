@@ -74,7 +74,7 @@ def test_disjoint_pieces_from_two_streams_cost_little_each(monkeypatch, pieces, 
 
 @pytest.mark.parametrize("waits", [True, False])
 def test_only_what_the_host_has_waited_for_is_forgotten(monkeypatch, waits):
-    monkeypatch.setattr(history, "FORGET_AFTER", 8)
+    monkeypatch.setattr(history.History, "limit", 8)
     added, add = weakref.WeakSet(), history.History.add
 
     class Traced:

@@ -26,16 +26,22 @@ class Activity:
         self._counted_ns = now_ns
 
     def kernel_began(self, now_ns: int) -> None:
-        if self._running or self._collectives or self._copies:
-            self._count_until(now_ns)
-        elif now_ns > self._counted_ns:  # the usual case, without a call
-            self._before_chain, self._counted_ns = (self._device_ns, self._communication_ns), now_ns
+        self._count_until(now_ns)
         self._running += 1
 
     def kernel_ended(self, now_ns: int, duration_ns: int, trust: str) -> None:
         self._device_ns += now_ns - self._counted_ns
         self._counted_ns = now_ns
         self._running -= 1
+        self._kernels += 1
+        self._by_trust[trust] += duration_ns
+
+    def kernel_ran_alone(self, start_ns: int, duration_ns: int, trust: str) -> None:
+        """It began and ended with nothing else on the devices."""
+        if start_ns > self._counted_ns:
+            self._before_chain = self._device_ns, self._communication_ns
+        self._counted_ns = start_ns + duration_ns
+        self._device_ns += duration_ns
         self._kernels += 1
         self._by_trust[trust] += duration_ns
 

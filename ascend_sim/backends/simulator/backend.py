@@ -50,6 +50,8 @@ _FIRST_ADDRESS = 0x1240_0000_0000
 #: The manual promises 64. Programs that run on cards assume more, and torch_npu deals memory out in units of 512.
 _ALIGNMENT = 512
 _HUGE_PAGE = 2 << 20
+#: A stream lags by about this many kernels at most. Every SoC's queue holds over twice as many.
+_BATCH = 256
 
 
 def _new_ordering(_: System) -> Ordering:
@@ -78,6 +80,7 @@ class Simulator:
         self.soc = soc
         self.capacity = options.memory_bytes or soc.memory_bytes
         self._system = system
+        self._recorders = tracer.recorders
         speed = options.host_speed or model.host_speed
         self._costs = model.host = model.host.at_speed(speed)
         self.host = SimulatedHost(system, soc, model.host, speed)
@@ -98,7 +101,6 @@ class Simulator:
         )
         #: For each kind of command: checks and prices it, and gives its tasks. Nothing is queued until that has passed.
         self._tasks_of: dict[type, Callable[[Any, SimulatedStream], list[QueuedTask]]] = {
-            Launch: self._launches.tasks,
             InterpretedLaunch: InterpretedLaunches(
                 engines, self._sanitizer, self._effects, self.reporter, tracer, options.values
             ).tasks,
@@ -116,12 +118,27 @@ class Simulator:
         self._addresses = system.shared(_Addresses)
 
     def submit(self, stream: SimulatedStream, command: Command) -> None:
-        if self._effects.due:
+        if type(command) is not Launch:
             self._effects.apply()
-        if tasks := self._tasks_of[type(command)](command, stream):
-            self._streams.enqueue(command.call, stream, tasks)
-        elif not command.call.replayed:  # a launch with no kernel
-            self.host.launch_nothing(command.call)
+            if tasks := self._tasks_of[type(command)](command, stream):
+                self._streams.enqueue(command.call, stream, tasks)
+            elif not command.call.replayed:
+                self.host.launch_nothing(command.call)
+            return
+        if self._effects.due or len(stream.tasks) >= _BATCH:
+            self._effects.apply()
+        call, tasks, scheduler = command.call, self._launches.tasks(command, stream), self._scheduler
+        if not tasks:
+            if not call.replayed:
+                self.host.launch_nothing(call)
+        elif (
+            not (call.replayed or command.is_inner or self._recorders)
+            and len(tasks) <= _BATCH
+            and (scheduler.lagging is stream or scheduler.let_lag(stream))
+        ):
+            self._streams.list_kernels(call, stream, tasks)
+        else:
+            self._streams.enqueue(call, stream, tasks)
 
     def revise(self, stream: SimulatedStream, ticket: int, command: Launch) -> bool:
         order = stream.order
@@ -213,6 +230,8 @@ class Simulator:
             self.pinned.check_sources()
 
     def passed(self, stream: SimulatedStream, ticket: int) -> bool:
+        if stream.passed < ticket:
+            self._system.catch_up()
         return stream.passed >= ticket or not stream.tasks
 
     def drain(self) -> None:

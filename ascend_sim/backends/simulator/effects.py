@@ -29,6 +29,7 @@ class Effects:
 
     def apply(self) -> None:
         """A signal's handler may raise here, so the caller's books must be in order."""
+        self._system.catch_up()
         due = self.due
         while due:
             if interrupts.put_off:

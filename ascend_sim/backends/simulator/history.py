@@ -12,8 +12,6 @@ from ascend_sim.runtime.records import HostCall
 
 #: Up to this many accesses with no order are compared one by one. More are looked up by their place.
 MOST_COMPARED = 8
-#: A history is searched for what can be forgotten when it has grown by this many views, or has doubled.
-FORGET_AFTER = 1024
 
 Seen = tuple[int, HostCall, Access, int]  # ticket, call, access, base
 Excuse = Callable[[Seen], bool] | None
@@ -40,46 +38,44 @@ class _Latest(dict[object, Seen]):
         return None
 
 
-class History:
-    __slots__ = ("_grids", "_latest", "room")
-
-    def __init__(self) -> None:
-        self._latest = _Latest()
-        self._grids: dict[tuple[bool, int, int, int], _Grid] | None = None  # made when first needed
-        self.room = FORGET_AFTER  #: how many more accesses until `forget` is worth its time
+class History(_Latest):
+    # Every tensor has a history, and few outgrow these defaults, so there is no constructor to pay for.
+    #: `forget` is worth its time at this many views, and then when they have doubled.
+    limit = 1024
+    _grids: "dict[tuple[bool, int, int, int], _Grid] | None" = None
 
     @property
     def last(self) -> Seen:
-        return next(reversed(self._latest.values()))
+        return next(reversed(self.values()))
 
     def after(self, known_ticket: int) -> Iterator[Seen]:
         """Newest first."""
-        return takewhile(lambda seen: seen[0] > known_ticket, reversed(self._latest.values()))
+        return takewhile(lambda seen: seen[0] > known_ticket, reversed(self.values()))
 
     def add(self, seen: Seen) -> None:
-        key, latest = (seen[2].key, seen[3]), self._latest
-        if key in latest:  # `note`, without the cost of a call
-            del latest[key]
-        latest[key] = seen
-        self.room -= 1
+        key = seen[2].key, seen[3]
+        self.pop(key, None)  # `note`, without the cost of a call
+        self[key] = seen
         if self._grids is not None:
             _file(self._grids, key, seen)
 
     def forget(self, settled_ticket: int) -> None:
         """Drops the accesses up to a ticket that comes before all work yet to be judged. They can race with nothing."""
-        if next(iter(self._latest.values()))[0] <= settled_ticket:
-            self._latest = _Latest((key, seen) for key, seen in self._latest.items() if seen[0] > settled_ticket)
+        if next(iter(self.values()))[0] <= settled_ticket:
+            kept = [(key, seen) for key, seen in self.items() if seen[0] > settled_ticket]
+            self.clear()
+            self.update(kept)
             self._grids = None
-        self.room = max(FORGET_AFTER, len(self._latest))
+        self.limit = max(History.limit, 2 * len(self))
 
     def conflict(self, access: Access, base: int, known_ticket: int, is_harmless: Excuse = None) -> Seen | None:
         """An access after `known_ticket` that shares a byte with this one, where either of them writes."""
-        older = next(islice(reversed(self._latest.values()), MOST_COMPARED, None), None)
+        older = next(islice(reversed(self.values()), MOST_COMPARED, None), None)
         if older is None or older[0] <= known_ticket:
-            return self._latest.conflict(access, base, known_ticket, is_harmless)
+            return super().conflict(access, base, known_ticket, is_harmless)
         if self._grids is None:
             self._grids = {}
-            for key, seen in self._latest.items():
+            for key, seen in self.items():
                 _file(self._grids, key, seen)
         for (writes, *_), grid in self._grids.items():
             if grid.last_ticket > known_ticket and (writes or access.writes):

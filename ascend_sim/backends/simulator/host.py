@@ -89,4 +89,5 @@ class SimulatedHost(Host):
         activity.unpriced_ns += round(nbytes / self._soc.memory_gbps)
 
     def totals(self) -> Totals:
+        self._system.catch_up()
         return self._scheduler.activity.totals(self._system.now_ns)

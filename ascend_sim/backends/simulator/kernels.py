@@ -50,6 +50,8 @@ class ReadyProgram:
     accesses: list[Access]
     accesses_with_workspace: list[Access]
     has_code: bool
+    #: Its accesses are known before it runs.
+    is_routine: bool
 
 
 @dataclass(slots=True)
@@ -117,6 +119,7 @@ class Engines:
             accesses,
             [*accesses, workspace],
             has_code,
+            not (has_code or program.shaped),
         )
 
     def _prepare_step(self, step: Step, audit: Audit | None) -> ReadyStep:

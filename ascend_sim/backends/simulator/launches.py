@@ -6,7 +6,15 @@ from typing import Any
 from ascend_sim.backends.simulator.device_code import CodeLaunches
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.host import SimulatedHost
-from ascend_sim.backends.simulator.kernels import NO_POINTER, Engines, QueuedLaunch, ReadyProgram, cost_fields
+from ascend_sim.backends.simulator.kernels import (
+    NO_POINTER,
+    Engines,
+    QueuedLaunch,
+    ReadyProgram,
+    ReadyStep,
+    cost_fields,
+)
+from ascend_sim.backends.simulator.routine import pass_routine
 from ascend_sim.backends.simulator.runner import KernelRunner, fault
 from ascend_sim.backends.simulator.sanitizer import Footprint, Sanitizer
 from ascend_sim.backends.simulator.scheduler import QueuedTask, SimulatedStream
@@ -46,8 +54,48 @@ class Launches:
 
     def tasks(self, command: Launch, stream: SimulatedStream, ticket: int = 0) -> list[QueuedTask]:
         """`ticket` is given for a launch that replaces a queued one."""
-        call, program, workspace = command.call, command.program, command.workspace
+        program = command.program
         ticket = ticket or stream.issued + 1
+        ready: ReadyProgram = program.prepared
+        launch = self._routine(command, ready, stream, ticket) if ready and ready.is_routine else None
+        steps, finish = ready and ready.steps, self._kernel_ended
+        if launch is None:
+            launch, steps, faults = self._checked(command, stream, ticket)
+            if faults:
+                finish = self._kernel_faulted
+        if command.is_inner and finish == self._kernel_ended:
+            return [QueuedTask(None, self._inner_ended, (launch, step), 0) for step in program.prepared.steps]
+        costs = self._host.costs
+        tasks, host_ns = [], costs.execute_ns + self._host.release_ns + costs.launch_ns
+        for step in steps:
+            tasks.append(QueuedTask(step.demand, finish, (launch, step), host_ns))
+            host_ns, finish = costs.launch_ns, self._kernel_ended
+        return tasks
+
+    def _routine(
+        self, command: Launch, ready: ReadyProgram, stream: SimulatedStream, ticket: int
+    ) -> QueuedLaunch | None:
+        """What `_checked` gives, if it has nothing to look into."""
+        needed, workspace = command.program.workspace_needed, command.workspace
+        if not needed or (workspace is not None and workspace[0].kind == "workspace"):
+            if needed and workspace[0].former and self._sanitizer.ordering.has_several_streams:
+                return None
+            accesses, pointers = ready.accesses, [*command.tensors, NO_POINTER]
+        elif workspace is not None and workspace.room >= needed:
+            accesses, pointers, needed = ready.accesses_with_workspace, [*command.tensors, workspace], 0
+        else:
+            return None
+        blocks: Any = pass_routine(self._sanitizer, command.call, accesses, pointers, stream.order, ticket)
+        if blocks is None:
+            return None
+        blocks[-1] = blocks[-1] or stream.scratch
+        return QueuedLaunch(command.call, stream, pointers, blocks if self._values else None, needed, None)
+
+    def _checked(
+        self, command: Launch, stream: SimulatedStream, ticket: int
+    ) -> tuple[QueuedLaunch, list[ReadyStep], bool]:
+        """Also gives the steps, and whether the first will fault."""
+        call, program, workspace = command.call, command.program, command.workspace
         if program.shaped and not (self._values or command.shapes):
             names = " and ".join(program.tensors[slot].name for slot in program.shaped)
             raise NotModelledError(
@@ -77,16 +125,7 @@ class Launches:
             elif program.shaped:
                 for planned in program.steps:
                     _mark_leading_elements(launch, planned, footprint.blocks)
-
-        if command.is_inner and footprint is not None:
-            return [QueuedTask(None, self._inner_ended, (launch, step), 0) for step in ready.steps]
-        costs = self._host.costs
-        tasks, host_ns = [], costs.execute_ns + self._host.release_ns + costs.launch_ns
-        finish = self._kernel_ended if footprint is not None else self._kernel_faulted
-        for step in steps:
-            tasks.append(QueuedTask(step.demand, finish, (launch, step), host_ns))
-            host_ns, finish = costs.launch_ns, self._kernel_ended
-        return tasks
+        return launch, steps, footprint is None
 
     def _check_reused_workspace(
         self, command: Launch, ready: ReadyProgram, workspace: Pointer, stream: SimulatedStream

@@ -76,6 +76,10 @@ class Ordering:
         self.relevant = {HOST}
         self._stream_ids = itertools.count()
 
+    @property
+    def has_several_streams(self) -> bool:
+        return len(self.relevant) > 2  # one is the host
+
     def new_order(self) -> StreamOrder:
         stream = next(self._stream_ids)
         self.relevant.add(stream)

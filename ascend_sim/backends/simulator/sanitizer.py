@@ -24,7 +24,7 @@ class Block(Storage):
     __slots__ = ("history", "written")
 
     def __init__(self, nbytes: int) -> None:
-        super().__init__(nbytes)
+        Storage.__init__(self, nbytes)  # quicker than super()
         self.written = Written(nbytes)
         self.history: dict[int, History] = {}  #: by stream
 
@@ -35,12 +35,23 @@ class Block(Storage):
         block._data, block.written.known = data, True
         return block
 
+    def remember(self, seen: Seen, stream: int, ordering: Ordering) -> None:
+        history = self.history.get(stream)
+        if history is None:
+            if self.history:
+                for closed in self.history.keys() - ordering.relevant:
+                    del self.history[closed]
+            history = self.history[stream] = History()
+        elif len(history) >= history.limit and not ordering.blocked:  # an abandoned wait orders nothing
+            history.forget(ordering.host.get(stream, 0))
+        history.add(seen)
+
 
 def block_of(allocation: Allocation) -> Block:
-    if allocation.handle is None:
-        allocation.handle = Block(allocation.nbytes)
-        allocation.history = allocation.handle.history
-    block: Block = allocation.handle
+    block: Block | None = allocation.handle
+    if block is None:
+        block = allocation.handle = Block(allocation.nbytes)
+        allocation.history = block.history
     return block
 
 
@@ -72,7 +83,7 @@ class Sanitizer:
     def __init__(self, reporter: Reporter, ordering: Ordering, ledger: KernelLedger, enabled: bool) -> None:
         self.ordering = ordering
         self._reporter = reporter
-        self._enabled = enabled
+        self.is_enabled = enabled
         self.hindsight = Hindsight(reporter, ordering, ledger, enabled)
 
     def locate(
@@ -154,7 +165,7 @@ class Sanitizer:
                 return
 
     def on_stream(self, footprint: Footprint, order: StreamOrder, ticket: int) -> None:
-        if not self._enabled:
+        if not self.is_enabled:
             return
         if order.waiting_for is None:
             order.advance(self.ordering.host, ticket)
@@ -168,7 +179,7 @@ class Sanitizer:
         self._remember(footprint, ticket)
 
     def on_host(self, footprint: Footprint) -> None:
-        if self._enabled:
+        if self.is_enabled:
             self._check(footprint, self.ordering.host, False)
             # Work queued later comes after this anyway; only work that is queued but not yet judged needs to see it.
             self._remember(footprint, self.ordering.host_tick() if self.ordering.blocked else 0)
@@ -177,7 +188,7 @@ class Sanitizer:
         call, accesses, blocks = footprint.call, footprint.accesses, footprint.blocks
         if self.hindsight.kernels:
             self.hindsight.meet(call, footprint.stream, accesses, footprint.pointers, clock, late)
-        if len(self.ordering.relevant) > 2:  # the host and one stream cannot meet in reused memory
+        if self.ordering.has_several_streams:  # the host and one stream cannot meet in reused memory
             self._check_reuse(footprint, clock, late)
         for access in accesses:
             block = blocks[access.slot]
@@ -284,19 +295,8 @@ class Sanitizer:
     def _remember(self, footprint: Footprint, ticket: int) -> None:
         call, stream, pointers, blocks = footprint.call, footprint.stream, footprint.pointers, footprint.blocks
         for access in footprint.accesses if ticket else ():
-            block = blocks[access.slot]
-            if block is None:
-                continue
-            base = pointers[access.slot][1]
-            history = block.history.get(stream)
-            if history is None:
-                if block.history:
-                    for closed in block.history.keys() - self.ordering.relevant:
-                        del block.history[closed]
-                history = block.history[stream] = History()
-            elif history.room <= 0 and not self.ordering.blocked:  # an abandoned wait orders nothing
-                history.forget(self.ordering.host.get(stream, 0))
-            history.add((ticket, call, access, base))
+            if (block := blocks[access.slot]) is not None:
+                block.remember((ticket, call, access, pointers[access.slot][1]), stream, self.ordering)
 
     def on_free(self, call: HostCall, allocation: Allocation) -> None:
         host, relevant = self.ordering.host, self.ordering.relevant

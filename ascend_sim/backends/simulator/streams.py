@@ -53,6 +53,7 @@ class Streams:
     def enqueue(self, call: HostCall, stream: SimulatedStream, tasks: Sequence[QueuedTask]) -> None:
         """The tasks of one command. The host pays for each, and waits while the stream's queue is full."""
         system = self._system
+        system.catch_up()
         system.vain_polls = 0
         depth = self._queue_depth
         if is_queued := self._host.queue_capacity and not call.replayed:
@@ -69,6 +70,20 @@ class Streams:
                 if len(stream.tasks) >= depth < stream.since_replay:
                     self._block(call, lambda: len(stream.tasks) < depth, [stream])
             self._scheduler.submit(stream, task)
+
+    def list_kernels(self, call: HostCall, stream: SimulatedStream, tasks: Sequence[QueuedTask]) -> None:
+        """`enqueue` for a stream that lags, and whose queue has room."""
+        system, ticket = self._system, stream.issued
+        system.vain_polls = 0
+        if self._host.queue_capacity:
+            self._host.enqueue(call, tasks)
+        for task in tasks:
+            task.stream, task.ticket = stream, ticket
+            if not task.launch_ns:
+                task.launch_ns = system.now_ns = system.now_ns + task.host_ns
+        task.ticket = ticket + 1
+        stream.since_replay += len(tasks)
+        stream.tasks += tasks
 
     def replace(self, call: HostCall, stream: SimulatedStream, tasks: Sequence[QueuedTask]) -> None:
         """Gives the queued tasks of a launch, which have not started, the work of these."""
@@ -126,6 +141,7 @@ class Streams:
 
     def drain(self) -> None:
         self._host.empty_queue()
+        self._system.catch_up()
         busy = [stream for stream in self.open if stream.tasks]
         self._system.run_until(lambda: not any(stream.tasks for stream in busy))
         self._effects.apply_unless_leaving()
