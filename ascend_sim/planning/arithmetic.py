@@ -13,7 +13,7 @@ from ascend_sim.core.descriptors import Shape, ShapeLike, as_shape
 from ascend_sim.core.dtypes import BF16, C32, F16, F32, Array
 from ascend_sim.core.pieces import BLOCK, blocks, for_each
 from ascend_sim.core.rounding import every_value, store, widen
-from ascend_sim.planning.per_arch import PerArch
+from ascend_sim.planning.per_arch import PerArch, for_arch
 
 
 class KernelFault(Exception):
@@ -88,11 +88,12 @@ def elementwise(formula: Formula | PerArch[Formula]) -> Callable[..., None]:
 
     Inputs broadcast. The formula must treat each element by itself: it is applied to pieces, or to a table.
     """
+    chosen: dict[Arch, Formula] = {}
 
     def compute(chip: Chip, out: Array, *inputs: Array, **attributes: Any) -> None:
-        function = formula[chip.arch] if isinstance(formula, PerArch) else formula
+        function = chosen.get(chip.arch) or chosen.setdefault(chip.arch, for_arch(formula, chip.arch))
         if type(function) is np.ufunc and out.dtype is inputs[0].dtype is inputs[-1].dtype is F32 and not attributes:
-            function(*inputs, out=out)  # the commonest case, which needs no rounding step
+            function(*inputs, out)  # the commonest case, which needs no rounding step
         elif out.size <= BLOCK:
             chip.store(out, function(*map(widen, inputs), **attributes))
         else:

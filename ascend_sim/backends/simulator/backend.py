@@ -14,6 +14,7 @@ from ascend_sim.backends.simulator.hindsight import KernelLedger
 from ascend_sim.backends.simulator.host import SimulatedHost
 from ascend_sim.backends.simulator.interpreted import InterpretedLaunches
 from ascend_sim.backends.simulator.kernels import Engines
+from ascend_sim.backends.simulator.lag import Lag
 from ascend_sim.backends.simulator.launches import Launches
 from ascend_sim.backends.simulator.mapping import Mappings
 from ascend_sim.backends.simulator.ordering import HOST, Clock, Ordering, StreamOrder
@@ -50,8 +51,6 @@ _FIRST_ADDRESS = 0x1240_0000_0000
 #: The manual promises 64. Programs that run on cards assume more, and torch_npu deals memory out in units of 512.
 _ALIGNMENT = 512
 _HUGE_PAGE = 2 << 20
-#: A stream lags by about this many kernels at most. Every SoC's queue holds over twice as many.
-_BATCH = 256
 
 
 def _new_ordering(_: System) -> Ordering:
@@ -99,7 +98,8 @@ class Simulator:
         self._launches = Launches(
             engines, self.host, self._sanitizer, self._effects, self.reporter, tracer, options.values, code
         )
-        #: For each kind of command: checks and prices it, and gives its tasks. Nothing is queued until that has passed.
+        self._lag = Lag(system, self.host, self._launches)
+        #: For each other command: checks and prices it, and gives its tasks. Nothing is queued until that has passed.
         self._tasks_of: dict[type, Callable[[Any, SimulatedStream], list[QueuedTask]]] = {
             InterpretedLaunch: InterpretedLaunches(
                 engines, self._sanitizer, self._effects, self.reporter, tracer, options.values
@@ -118,34 +118,29 @@ class Simulator:
         self._addresses = system.shared(_Addresses)
 
     def submit(self, stream: SimulatedStream, command: Command) -> None:
+        call = command.call
         if type(command) is not Launch:
             self._effects.apply()
-            if tasks := self._tasks_of[type(command)](command, stream):
-                self._streams.enqueue(command.call, stream, tasks)
-            elif not command.call.replayed:
-                self.host.launch_nothing(command.call)
-            return
-        if self._effects.due or len(stream.tasks) >= _BATCH:
-            self._effects.apply()
-        call, tasks, scheduler = command.call, self._launches.tasks(command, stream), self._scheduler
-        if not tasks:
-            if not call.replayed:
-                self.host.launch_nothing(call)
-        elif (
-            not (call.replayed or command.is_inner or self._recorders)
-            and len(tasks) <= _BATCH
-            and (scheduler.lagging is stream or scheduler.let_lag(stream))
-        ):
-            self._streams.list_kernels(call, stream, tasks)
+            tasks = self._tasks_of[type(command)](command, stream)
         else:
+            if self._effects.due:
+                self._effects.apply_due()
+            launch = self._launches.admit(command, stream, stream.issued + 1)
+            is_plain = launch.steps and not (self._recorders or call.replayed or command.is_inner or launch.faults)
+            if is_plain and self._lag.takes(launch):
+                return
+            tasks = self._launches.tasks(launch, command.is_inner)
+        if tasks:
             self._streams.enqueue(call, stream, tasks)
+        elif not call.replayed:  # a launch with no kernel
+            self.host.pay(call, self.host.phase_2_ns)
 
     def revise(self, stream: SimulatedStream, ticket: int, command: Launch) -> bool:
         order = stream.order
         if not order.is_held_before(ticket):
             return False
         with order.replacing(ticket):
-            tasks = self._launches.tasks(command, stream, ticket)
+            tasks = self._launches.tasks(self._launches.admit(command, stream, ticket), command.is_inner)
         self._streams.replace(command.call, stream, tasks)
         return True
 

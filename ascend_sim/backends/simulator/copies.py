@@ -89,7 +89,7 @@ class Copies:
             name, fields = _NAMES.get(direction, "Memset"), task.times | cost_fields(estimate) | {"nbytes": nbytes}
             self._tracer.task(call=call.id, kind="copy", name=name, type=name, engine=Engine.MEMCPY, **fields)
             if effect:
-                self._effects.due.append((effect, task))
+                self._effects.add(effect, task)
 
         return QueuedTask(demand, finish, None, host_ns)
 

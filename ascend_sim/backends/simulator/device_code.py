@@ -69,7 +69,7 @@ class CodeLaunches:
             fields = task.times | cost_fields(run.estimate) | {"engine": run.engine}
             self._tracer.task(call=call.id, kind="kernel", name=call.name, type=call.name, **fields)
             self._tracer.pipes(call.name, task.start_ns, run.pipes)
-            self._effects.due.append((store, task))
+            self._effects.add(store, task)
 
         return [QueuedTask(self._engines.demand_of(run.engine, run.estimate), finish, (None,), 0)]
 

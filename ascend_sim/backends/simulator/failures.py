@@ -1,10 +1,10 @@
 """What a failed kernel does to the streams of its context, and the end of a stream's work by force."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ascend_sim.backends.simulator.ordering import Ordering
-from ascend_sim.backends.simulator.scheduler import QueuedTask, Scheduler, SimulatedStream
+from ascend_sim.backends.simulator.scheduler import Scheduler, SimulatedStream
 from ascend_sim.core.errors import AclError
 from ascend_sim.runtime.system import System
 
@@ -26,14 +26,13 @@ class FailureWatch:
         self.is_halt_known = False
         self.unannounced: list[Failure] = []
 
-    def run(self, effect: Callable[[QueuedTask], None], task: QueuedTask) -> None:
+    def run(self, effect: Callable[[Any], None], argument: Any, stream: SimulatedStream, ticket: int) -> None:
         if self.halt is not None:
             return
-        stream = task.stream
         before = stream.fault
-        effect(task)
+        effect(argument)
         if stream.fault is not before and stream.fault is not None:
-            self.unannounced.append(failure := Failure(stream.fault, stream, task.ticket))
+            self.unannounced.append(failure := Failure(stream.fault, stream, ticket))
             if self.stops:
                 self.halt = failure
 

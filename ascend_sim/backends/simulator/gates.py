@@ -60,7 +60,7 @@ class Gates:
         def arrive(task: QueuedTask) -> None:
             passage.is_reached = True
             if (action := passage.on_arrival) is not None:
-                self._system.shared(Effects).due.append((lambda _: action(), task))
+                self._system.shared(Effects).add(lambda _: action(), task)
 
         payload = command.call, passage.departure
         tasks = [QueuedTask(None, arrive, payload, self._host_ns)]

@@ -24,8 +24,8 @@ class SimulatedHost(Host):
         self.costs = costs
         #: How many commands the task queue holds; 0 if there is none.
         self.queue_capacity = 0
-        #: What a framework adds to phase 2.
-        self.release_ns = 0
+        #: What phase 2 costs beside its launches. A framework adds to it.
+        self.phase_2_ns = costs.execute_ns
         self._system = system
         self._soc = soc
         self._speed = speed
@@ -38,7 +38,7 @@ class SimulatedHost(Host):
     def serve_torch(self, task_queue: int) -> None:
         self.has_framework = True
         self.queue_capacity = _QUEUE_CAPACITY if task_queue else 0
-        self.release_ns = self.costs.release_ns
+        self.phase_2_ns = self.costs.execute_ns + self.costs.release_ns
         self._cached_plan_ns = self.costs.repeated_plan_ns
         self._plans_in_queue = task_queue == 2
 
@@ -58,22 +58,23 @@ class SimulatedHost(Host):
         else:
             self._system.spend(cost_ns)
 
+    def pay(self, call: HostCall, cost_ns: int) -> int:
+        """For one command, on the second thread if there is one. Returns when that thread begins the work."""
+        system = self._system
+        if not self.queue_capacity:
+            system.spend(cost_ns)
+            return system.now_ns - cost_ns
+        system.spend(self.costs.enqueue_ns)
+        start_ns = self._free_ns if self._free_ns > system.now_ns else system.now_ns
+        self._free_ns = start_ns + cost_ns
+        call.dequeued = start_ns, self._free_ns
+        return start_ns
+
     def enqueue(self, call: HostCall, tasks: Sequence[QueuedTask]) -> None:
         """Gives each task of one command the time at which the second thread has launched it."""
-        self._system.spend(self.costs.enqueue_ns)
-        start_ns = end_ns = max(self._free_ns, self._system.now_ns)
+        end_ns = self.pay(call, sum([task.host_ns for task in tasks]))
         for task in tasks:
             task.launch_ns = end_ns = end_ns + task.host_ns
-        self._free_ns = end_ns
-        call.dequeued = start_ns, end_ns
-
-    def launch_nothing(self, call: HostCall) -> None:
-        """Phase 2 of a program with no kernel."""
-        cost_ns = self.costs.execute_ns + self.release_ns
-        if self.queue_capacity:
-            self.enqueue(call, [QueuedTask(None, lambda _: None, None, cost_ns)])
-        else:
-            self._system.spend(cost_ns)
 
     def replaying(self) -> None:
         self.empty_queue()

@@ -277,7 +277,7 @@ class InterpretedLaunches:
                 **cost_fields(estimate) | {"trust": "assumed"},  # no compiled Triton kernel has been measured
             )
         if kernel is not None:
-            self._effects.due.append((self._compute, task))
+            self._effects.add(self._compute, task)
 
     def _compute(self, task: QueuedTask) -> None:
         command, _, memory, _ = task.payload

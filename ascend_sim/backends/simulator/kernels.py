@@ -58,10 +58,13 @@ class ReadyProgram:
 class QueuedLaunch:
     call: HostCall
     stream: SimulatedStream
+    ticket: int
+    steps: Sequence[ReadyStep]
     pointers: Sequence[Pointer]
     blocks: list[Any] | None  #: None once nothing more is to be computed
     workspace_needed: int  #: of the stream's scratch
     shapes: dict[int, Shape] | None  #: the command's
+    faults: bool = False  #: its first kernel touches memory that it must not
 
 
 class Engines:

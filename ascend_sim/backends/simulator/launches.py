@@ -29,6 +29,8 @@ from ascend_sim.runtime.records import HostCall, Pointer
 from ascend_sim.runtime.reporter import Reporter
 from ascend_sim.runtime.tracer import Tracer
 
+_Kernel = tuple[QueuedLaunch, ReadyStep]
+
 
 class Launches:
     def __init__(
@@ -52,49 +54,31 @@ class Launches:
         self._code = code
         self._runner = KernelRunner(engines.costs.soc, reporter, self._gives_way)
 
-    def tasks(self, command: Launch, stream: SimulatedStream, ticket: int = 0) -> list[QueuedTask]:
-        """`ticket` is given for a launch that replaces a queued one."""
-        program = command.program
-        ticket = ticket or stream.issued + 1
-        ready: ReadyProgram = program.prepared
-        launch = self._routine(command, ready, stream, ticket) if ready and ready.is_routine else None
-        steps, finish = ready and ready.steps, self._kernel_ended
-        if launch is None:
-            launch, steps, faults = self._checked(command, stream, ticket)
-            if faults:
-                finish = self._kernel_faulted
-        if command.is_inner and finish == self._kernel_ended:
-            return [QueuedTask(None, self._inner_ended, (launch, step), 0) for step in program.prepared.steps]
-        costs = self._host.costs
-        tasks, host_ns = [], costs.execute_ns + self._host.release_ns + costs.launch_ns
-        for step in steps:
-            tasks.append(QueuedTask(step.demand, finish, (launch, step), host_ns))
-            host_ns, finish = costs.launch_ns, self._kernel_ended
-        return tasks
-
-    def _routine(
-        self, command: Launch, ready: ReadyProgram, stream: SimulatedStream, ticket: int
-    ) -> QueuedLaunch | None:
-        """What `_checked` gives, if it has nothing to look into."""
-        needed, workspace = command.program.workspace_needed, command.workspace
+    def admit(self, command: Launch, stream: SimulatedStream, ticket: int) -> QueuedLaunch:
+        """Shows it to the sanitizer, which may raise."""
+        program, workspace = command.program, command.workspace
+        ready: ReadyProgram | None = program.prepared
+        needed = program.workspace_needed
+        if ready is None or not ready.is_routine:
+            return self._admit_with_care(command, stream, ticket)
         if not needed or (workspace is not None and workspace[0].kind == "workspace"):
-            if needed and workspace[0].former and self._sanitizer.ordering.has_several_streams:
-                return None
+            if workspace is not None and workspace[0].former and self._sanitizer.ordering.has_several_streams:
+                return self._admit_with_care(command, stream, ticket)
             accesses, pointers = ready.accesses, [*command.tensors, NO_POINTER]
         elif workspace is not None and workspace.room >= needed:
             accesses, pointers, needed = ready.accesses_with_workspace, [*command.tensors, workspace], 0
         else:
-            return None
+            return self._admit_with_care(command, stream, ticket)
         blocks: Any = pass_routine(self._sanitizer, command.call, accesses, pointers, stream.order, ticket)
         if blocks is None:
-            return None
-        blocks[-1] = blocks[-1] or stream.scratch
-        return QueuedLaunch(command.call, stream, pointers, blocks if self._values else None, needed, None)
+            return self._admit_with_care(command, stream, ticket)
+        if needed:
+            blocks[-1] = stream.scratch
+        return QueuedLaunch(
+            command.call, stream, ticket, ready.steps, pointers, blocks if self._values else None, needed, None
+        )
 
-    def _checked(
-        self, command: Launch, stream: SimulatedStream, ticket: int
-    ) -> tuple[QueuedLaunch, list[ReadyStep], bool]:
-        """Also gives the steps, and whether the first will fault."""
+    def _admit_with_care(self, command: Launch, stream: SimulatedStream, ticket: int) -> QueuedLaunch:
         call, program, workspace = command.call, command.program, command.workspace
         if program.shaped and not (self._values or command.shapes):
             names = " and ".join(program.tensors[slot].name for slot in program.shaped)
@@ -105,13 +89,14 @@ class Launches:
         ready: ReadyProgram = program.prepared or self._prepare(call, program)
         if ready.has_code and self._values:
             self._code.wait_for_inputs(call.name, stream)
-        needed, steps = program.workspace_needed, ready.steps
+        needed = program.workspace_needed
         pooled = workspace is not None and workspace[0].kind == "workspace"
         in_own_workspace = needed > 0 and not pooled and self._is_workspace_usable(call, program, workspace)
         accesses = ready.accesses_with_workspace if in_own_workspace else ready.accesses
         pointers = [*command.tensors, workspace if workspace and in_own_workspace else NO_POINTER]
         footprint = self._sanitizer.locate(call, accesses, pointers, stream.id)
-        launch = QueuedLaunch(call, stream, pointers, None, 0 if in_own_workspace else needed, command.shapes)
+        scratch, faults = 0 if in_own_workspace else needed, footprint is None
+        launch = QueuedLaunch(call, stream, ticket, ready.steps, pointers, None, scratch, command.shapes, faults)
         if footprint is not None:
             if in_own_workspace:
                 self._sanitizer.check_own_workspace(footprint)
@@ -121,11 +106,22 @@ class Launches:
             if self._values:
                 launch.blocks = footprint.blocks if in_own_workspace else [*footprint.blocks[:-1], stream.scratch]
                 if ready.has_code:
-                    steps = self._code.run_steps(launch, steps, self._runner)
+                    launch.steps = self._code.run_steps(launch, ready.steps, self._runner)
             elif program.shaped:
                 for planned in program.steps:
                     _mark_leading_elements(launch, planned, footprint.blocks)
-        return launch, steps, footprint is None
+        return launch
+
+    def tasks(self, launch: QueuedLaunch, is_inner: bool = False) -> list[QueuedTask]:
+        if is_inner and not launch.faults:
+            return [QueuedTask(None, self._make_due, (launch, step), 0) for step in launch.steps]
+        each_ns = self._host.costs.launch_ns
+        tasks, host_ns = [], self._host.phase_2_ns + each_ns
+        finish = self._kernel_faulted if launch.faults else self._kernel_ended
+        for step in launch.steps:
+            tasks.append(QueuedTask(step.demand, finish, (launch, step), host_ns))
+            host_ns, finish = each_ns, self._kernel_ended
+        return tasks
 
     def _check_reused_workspace(
         self, command: Launch, ready: ReadyProgram, workspace: Pointer, stream: SimulatedStream
@@ -175,23 +171,24 @@ class Launches:
             self._tracer.step(launch.call, ready.step, **task.times, **cost_fields(ready.estimate))
             if ready.pipes is not None:
                 self._tracer.pipes(ready.step.type, task.start_ns, ready.pipes)
-        if launch.blocks is not None:
-            self._effects.due.append((self._compute, task))
+        self._make_due(task)
 
-    def _inner_ended(self, task: QueuedTask) -> None:
-        if task.payload[0].blocks is not None:
-            self._effects.due.append((self._compute, task))
+    def _make_due(self, task: QueuedTask) -> None:
+        launch = task.payload[0]
+        if launch.blocks is not None:
+            self._effects.due.append((self.compute, task.payload, launch.stream, launch.ticket, task.end_ns))
 
     def _kernel_faulted(self, task: QueuedTask) -> None:
-        self._effects.due.append((self._fail, task))
+        launch = task.payload[0]
+        self._effects.due.append((self._fail, task.payload, launch.stream, launch.ticket, task.end_ns))
         self._kernel_ended(task)
 
-    def _fail(self, task: QueuedTask) -> None:
-        launch, ready = task.payload
+    def _fail(self, kernel: _Kernel) -> None:
+        launch, ready = kernel
         launch.stream.fault = fault(ready.step.engine, ready.step.soc)
 
-    def _compute(self, task: QueuedTask) -> None:
-        launch, ready = task.payload
+    def compute(self, kernel: _Kernel) -> None:
+        launch, ready = kernel
         if launch.blocks is None:
             return
         try:
@@ -207,10 +204,11 @@ class Launches:
 
     def _gives_way(self) -> bool:
         """Whether the running kernel can be dropped for a signal, and give the same result when it starts again."""
-        task = self._effects.running
-        if task is None or task is self._effects.restarted:
+        running = self._effects.running
+        if running is None or running is self._effects.restarted:
             return False
-        return not _writes_over_an_input(task.payload[0], task.payload[1].step)
+        launch, ready = running[1]
+        return not _writes_over_an_input(launch, ready.step)
 
 
 def _writes_over_an_input(launch: QueuedLaunch, step: Step) -> bool:

@@ -21,8 +21,9 @@ def pass_routine(
 
     It judges nothing. At the first doubt it returns None with nothing noted, and those two decide.
     """
-    ordering, hindsight, stream = sanitizer.ordering, sanitizer.hindsight, order.id
-    if order.waiting_for is not None or hindsight.kernels or hindsight.backlog or not sanitizer.is_enabled:
+    ordering, hindsight, is_enabled = sanitizer.ordering, sanitizer.hindsight, sanitizer.is_enabled
+    stream = order.id
+    if order.waiting_for is not None or hindsight.kernels or hindsight.backlog:
         return None
     blocks: list[Any] = [None] * len(pointers)
     for access in accesses:
@@ -32,14 +33,17 @@ def pass_routine(
         block = allocation.handle or block_of(allocation)
         if block.history and (stream not in block.history or len(block.history) > 1):
             return None
-        if not access.writes:
-            if block.written.known is not True and block.written.first_gap(access.layout, base) is not None:
+        if access.writes:
+            may_overlap = block in blocks and (access.endangers or access.is_workspace)
+            if may_overlap or (allocation.former and ordering.has_several_streams):
                 return None
-        elif block in blocks and (access.endangers or access.is_workspace):
-            return None
-        elif allocation.former and ordering.has_several_streams:
+        elif (
+            block.written.known is not True and is_enabled and block.written.first_gap(access.layout, base) is not None
+        ):
             return None
         blocks[access.slot] = block
+    if not is_enabled:
+        return blocks
 
     order.advance(ordering.host, ticket)
     for access in accesses:

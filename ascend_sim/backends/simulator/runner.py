@@ -75,21 +75,20 @@ class KernelRunner:
         self._quiet.run(can_start_again.set, gives_way)
 
     def run(self, launch: QueuedLaunch, ready: ReadyStep, blocks: list[Any]) -> None:
-        step, pointers = ready.step, launch.pointers
+        step, pointers, stream = ready.step, launch.pointers, launch.stream
         self._running = launch, step
         try:
-            if launch.workspace_needed > launch.stream.scratch.nbytes:
-                launch.stream.scratch.grow(launch.workspace_needed)
-            arrays = []
+            if launch.workspace_needed > stream.scratch.nbytes:
+                stream.scratch.grow(launch.workspace_needed)
             # A full audit reads every byte, and so does watching for overflow.
             if step.kernel.paged and (ready.audit is None or ready.audit.spares_paged) and not self._watches_overflow:
-                arrays = self._paged_arrays(launch, ready, blocks)
+                self._arrays = arrays = self._paged_arrays(launch, ready, blocks)
             else:
+                self._arrays = arrays = []
                 for slot, layout, extra in ready.operands:  # a comprehension would cost a call
                     arrays.append(extra if layout is None else blocks[slot].array(layout, pointers[slot][1], extra))
             arrays.reverse()
-            self._arrays = arrays
-            saturate = launch.stream.saturate and step.engine is not Engine.AI_CPU
+            saturate = stream.saturate and step.engine is not Engine.AI_CPU
             if ready.audit is not None and self._inspects:
                 self._run_inspected(launch, step, ready.audit, arrays, saturate)
             elif self._watches_overflow:

@@ -146,37 +146,6 @@ class Scheduler:
         self._ready: deque[SimulatedStream] = deque()
         #: The moment that is being worked out. It lies behind the host's clock while the devices catch up with that.
         self._now = 0
-        #: The one stream with work to do, while its kernels are only listed. See `let_lag`.
-        self.lagging: SimulatedStream | None = None
-
-    def let_lag(self, stream: SimulatedStream) -> bool:
-        """Whether kernels may be appended to the stream's tasks with no `submit`, until the system catches up.
-
-        While nothing else runs, each kernel starts when it is launched or when the one before it ends, and takes its
-        own time. That needs no timers, and can be worked out later for many kernels at once.
-        """
-        if stream.tasks or self.lagging or self._system.has_timers:
-            return False
-        self.lagging, self._system.lag = stream, self._catch_up
-        return True
-
-    def _catch_up(self) -> None:
-        stream: Any = self.lagging
-        self.lagging = None
-        tasks, now_ns, end_ns, count = stream.tasks, self._system.now_ns, 0, self.activity.kernel_ran_alone
-        while tasks:
-            task = tasks[0]
-            demand = task.demand
-            start_ns = task.launch_ns if task.launch_ns > end_ns else end_ns
-            end_ns = start_ns + demand.duration_ns
-            if end_ns > now_ns:
-                self._now = min(start_ns, now_ns)
-                self._start_next(stream)
-                return
-            count(start_ns, demand.duration_ns, demand.trust)
-            tasks.popleft()
-            stream.passed, task.start_ns, task.end_ns = task.ticket, start_ns, end_ns
-            task.finish(task)
 
     def submit(self, stream: SimulatedStream, task: QueuedTask) -> None:
         task.stream = stream
@@ -187,6 +156,11 @@ class Scheduler:
             self._start_next(stream)
             if self._ready:
                 self._start_ready()
+
+    def resume(self, stream: SimulatedStream, since_ns: int) -> None:
+        """For a stream whose tasks were put in place late. Nothing else has run since that time."""
+        self._now = since_ns
+        self._start_next(stream)
 
     def reach(self, recording: Recording) -> None:
         recording.time_ns = self._now

@@ -71,20 +71,6 @@ class Streams:
                     self._block(call, lambda: len(stream.tasks) < depth, [stream])
             self._scheduler.submit(stream, task)
 
-    def list_kernels(self, call: HostCall, stream: SimulatedStream, tasks: Sequence[QueuedTask]) -> None:
-        """`enqueue` for a stream that lags, and whose queue has room."""
-        system, ticket = self._system, stream.issued
-        system.vain_polls = 0
-        if self._host.queue_capacity:
-            self._host.enqueue(call, tasks)
-        for task in tasks:
-            task.stream, task.ticket = stream, ticket
-            if not task.launch_ns:
-                task.launch_ns = system.now_ns = system.now_ns + task.host_ns
-        task.ticket = ticket + 1
-        stream.since_replay += len(tasks)
-        stream.tasks += tasks
-
     def replace(self, call: HostCall, stream: SimulatedStream, tasks: Sequence[QueuedTask]) -> None:
         """Gives the queued tasks of a launch, which have not started, the work of these."""
         working = (task for task in stream.tasks if task.demand and task.payload)
