@@ -77,7 +77,7 @@ def test_a_bug_of_ours_is_a_status(acl, monkeypatch, capsys):
 
 def test_a_toolkit_older_than_an_operator_is_noticed():
     with pytest.raises(ValueError, match="run `ascend-sim sdk` again"):
-        boundary._export("aclnnAbsGetWorkspaceSize(aclTensor*,uint64_t*,aclOpExecutor**)")
+        boundary._export(b"aclnnAbsGetWorkspaceSize(aclTensor*,uint64_t*,aclOpExecutor**)")
 
 
 def test_a_refusal_leaves_its_text_and_status_once(acl):

@@ -10,7 +10,7 @@ from ascend_sim.backends.simulator import Simulator
 from ascend_sim.core.callsite import call_site
 from ascend_sim.core.dtypes import Array
 from ascend_sim.core.errors import AclError, Status
-from ascend_sim.frontends.capi.borrowing import frameworks_memory
+from ascend_sim.frontends.capi.borrowing import FrameworksMemory
 from ascend_sim.frontends.capi.host import require_mapped
 from ascend_sim.runtime.device import Device
 from ascend_sim.runtime.internals import hand_over_pinned, pointer_of, state_of
@@ -28,10 +28,12 @@ class AddressSpace:
     def __init__(self, npu: Device, simulator: Simulator) -> None:
         self._npu = npu
         self._simulator = simulator
+        self._frameworks = FrameworksMemory(npu)
         self._starts: list[int] = []
         self._buffers: dict[int, Buffer] = {}
-        #: Answers of `on_device`, which each call asks twice for each tensor.
+        #: Answers that every launch needs. None is about a framework's memory, which changes unseen.
         self._found_on_device: dict[int, Buffer] = {}
+        self._workspaces: dict[tuple[int, int], Pointer] = {}
         self._freed: deque[int] = deque()
         #: Memory that other calls than aclrtMalloc and aclrtMallocHost have made, and that these cannot free.
         self._shown: set[int] = set()
@@ -72,14 +74,18 @@ class AddressSpace:
         self._forget(address)
 
     def _add(self, address: int, buffer: Buffer) -> int:
-        self._found_on_device.clear()
+        self._forget_answers()
         bisect.insort(self._starts, address)
         self._buffers[address] = buffer
         return address
 
     def _forget(self, address: int) -> None:
-        self._found_on_device.clear()
+        self._forget_answers()
         del self._buffers[address], self._starts[bisect.bisect_left(self._starts, address)]
+
+    def _forget_answers(self) -> None:
+        self._found_on_device.clear()
+        self._workspaces.clear()
 
     def free(self, address: int, *, pinned: bool) -> None:
         if not address:
@@ -101,7 +107,7 @@ class AddressSpace:
 
     def find(self, address: int) -> Buffer | None:
         """Device or pinned memory, from the address to the end of its allocation."""
-        return self._find_own(address) or frameworks_memory(self._npu, address)
+        return self._find_own(address) or self._frameworks.find(address)
 
     def _find_own(self, address: int) -> Buffer | None:
         position = bisect.bisect_right(self._starts, address)
@@ -116,17 +122,26 @@ class AddressSpace:
         if (buffer := self._found_on_device.get(address)) is not None:
             return buffer
         own = self._find_own(address)
-        buffer = own or frameworks_memory(self._npu, address)
+        buffer = own or self._frameworks.find(address)
         if buffer is None or buffer.pinned:
             return None
         if own and len(self._found_on_device) < _REMEMBERED:
             self._found_on_device[address] = own
         return buffer
 
-    def nothing_at(self, address: int) -> Buffer:
-        """Stands for an address that is not device memory. A kernel that uses it is out of bounds."""
-        allocation = Allocation(address, 0, 0, "raw", None)
-        return Buffer(self._npu, Pointer(allocation, 0, 0))
+    def for_kernel(self, address: int) -> Buffer:
+        """It is empty if the address is not device memory, so a kernel that uses it is out of bounds."""
+        return self._found_on_device.get(address) or self.on_device(address) or self._nothing_at(address)
+
+    def _nothing_at(self, address: int) -> Buffer:
+        return Buffer(self._npu, Pointer(Allocation(address, 0, 0, "raw", None), 0, 0))
+
+    def workspace(self, address: int, nbytes: int) -> Pointer:
+        if (pointer := self._workspaces.get((address, nbytes))) is None:
+            pointer = pointer_of(self.for_kernel(address)[:nbytes])
+            if (address in self._found_on_device or not address) and len(self._workspaces) < _REMEMBERED:
+                self._workspaces[address, nbytes] = pointer
+        return pointer
 
     def copy_end(self, address: int, nbytes: int) -> Buffer | Array:
         buffer = self.find(address)

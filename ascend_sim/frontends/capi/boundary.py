@@ -20,6 +20,7 @@ from ascend_sim.frontends.capi.following import follow_framework, frameworks_obj
 from ascend_sim.frontends.capi.host import unpack_at
 from ascend_sim.frontends.capi.session import ToolkitDevice, fail_the_run, say
 from ascend_sim.frontends.capi.state import EXPORTS, LOCK, State
+from ascend_sim.frontends.capi.tensor_table import TensorTable
 from ascend_sim.frontends.capi.unmodelled import refusal_of
 from ascend_sim.frontends.coexistence import coexistence
 from ascend_sim.planning.registry import known_operator
@@ -47,22 +48,24 @@ class _Export(NamedTuple):
     returns_status: bool
 
 
+def _name_in(key: bytes) -> str:
+    return key.decode().partition("(")[0]
+
+
 @functools.cache
-def _export(key: str) -> _Export:
-    name = key.partition("(")[0]
+def _export(key: bytes) -> _Export:
+    name = _name_in(key)
     prototype, function = _PROTOTYPES.get(name), EXPORTS.get(abi.OLDER_SPELLINGS.get(name, name))
     if operator := known_operator(name.removesuffix("GetWorkspaceSize")):
         first, second = abi.prototypes_of(operator)
         is_first = name == first.name
-        prototype, function = (
-            (first, functools.partial(executors.plan, operator)) if is_first else (second, executors.launch)
-        )
+        prototype, function = (first, executors.planner(operator)) if is_first else (second, executors.launch)
     elif prototype is None:
         prototype, function = catalogued(name)
     else:
         function = function or refusal_of(name)
-    if prototype is None or function is None or abi.call_key(prototype) != key:
-        raise ValueError(f"ascend-sim no longer has {key}; run `ascend-sim sdk` again")
+    if prototype is None or function is None or abi.call_key(prototype) != key.decode():
+        raise ValueError(f"ascend-sim no longer has {key.decode()}; run `ascend-sim sdk` again")
     layout = struct.Struct("".join(map(abi.slot_kind, prototype.types)))
     return _Export(function, layout, prototype.returns in ("aclError", "aclnnStatus"))
 
@@ -83,16 +86,14 @@ class Boundary:
         with LOCK:
             self.state.enter(thread)
             frame = caller and callers.frame_at(caller)
-            header[0] = (
-                frame(self._call, key.decode(), slots, True) if frame else self._call(key.decode(), slots, False)
-            )
+            header[0] = frame(self._call, key, slots) if frame else self._call(key, slots, False)
             return self._failed
 
     def at_exit(self) -> None:
         header = _Header()
         self.serve(abi.call_key(_EXIT).encode(), ctypes.addressof(header))
 
-    def _call(self, key: str, slots: int, from_c: bool) -> int:
+    def _call(self, key: bytes, slots: int, from_c: bool) -> int:
         state, returns_status, raised = self.state, True, None
         try:
             function, layout, returns_status = _export(key)
@@ -102,14 +103,14 @@ class Boundary:
             result = function(state, *arguments) or 0
         except BaseException as error:
             raised = error.finding if isinstance(error, SanitizerError) else None
-            status, message = _explain(key.partition("(")[0], error)
+            status, message = _explain(_name_in(key), error)
             state.thread.last_status = status
             state.thread.messages.append(f"{_text_code(status)}: {message}")
             self._failed |= status in (SimulatorStatus.SANITIZER, SimulatorStatus.FAILURE)
-            if isinstance(error, NotModelledError) or key == "exit()":
+            if isinstance(error, NotModelledError) or key == b"exit()":
                 fail_the_run(error)
             # Python callers raise the refusals themselves.
-            if from_c or raised or not isinstance(error, AclError | NotModelledError) or key == "exit()":
+            if from_c or raised or not isinstance(error, AclError | NotModelledError) or key == b"exit()":
                 self._say_once(message)
             result = status if returns_status else 0
         while state.closed_sessions:
@@ -170,11 +171,13 @@ def _text_code(status: int) -> str:
 attached: list[tuple[Boundary, Any]] = []
 
 
-def attach(slot: int, *, embedded: bool) -> None:
-    """Called by the core library, which gives the address of its function pointer."""
+def attach(slot: int, *, embedded: bool, tensor_table: int = 0) -> None:
+    """Called by the core library, which gives the address of its function pointer. Older ones have no table."""
     if not attached:
         boundary = Boundary(embedded=embedded)
         attached.append((boundary, ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)(boundary.serve)))
+        if embedded and tensor_table:  # beside a framework, each call must first follow that
+            boundary.state.handles.kept_in_c = TensorTable(tensor_table)
         if embedded:
             warnings.simplefilter("ignore", SanitizerWarning)
         else:

@@ -8,7 +8,6 @@ import re
 import subprocess
 import types
 from collections.abc import Callable
-from typing import Any
 
 _ADDR2LINE_SECONDS = 5
 _FIXED_ADDRESS_EXECUTABLE = 2
@@ -25,13 +24,13 @@ class _SymbolInfo(ctypes.Structure):
     )
 
 
-def _relay(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
+def _relay(serve: Callable[[bytes, int, bool], int], key: bytes, slots: int) -> int:
+    return serve(key, slots, True)
 
 
 @functools.cache
-def frame_at(return_address: int) -> Callable[..., Any] | None:
-    """A function that calls its arguments from a Python frame which claims to be that place in the C program.
+def frame_at(return_address: int) -> Callable[..., int] | None:
+    """A function that serves a call from a Python frame which claims to be that place in the C program.
 
     The device finds the user's line by walking Python's stack. None if the caller is ctypes, whose user is on it.
     """

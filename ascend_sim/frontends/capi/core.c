@@ -73,8 +73,8 @@ static void start(void) {
     int (*run)(const char *, void *) = dlsym(RTLD_DEFAULT, "PyRun_SimpleStringFlags");
 
     static char code[sizeof BOOTSTRAP + 128];
-    snprintf(code, sizeof code, "exec(%s, {'slot': %llu, 'embedded': %d})", BOOTSTRAP,
-             (unsigned long long)(uintptr_t)&serve, embedded);
+    snprintf(code, sizeof code, "exec(%s, {'slot': %llu, 'embedded': %d, 'tensor_table': %llu})", BOOTSTRAP,
+             (unsigned long long)(uintptr_t)&serve, embedded, (unsigned long long)(uintptr_t)ascend_sim_tensor_table());
     int state = take_lock();
     run(code, NULL);
     release_lock(state);
@@ -84,10 +84,13 @@ static void start(void) {
         atexit(at_exit); /* an embedded Python never runs its own exit hooks */
 }
 
+/* Python forgets a C thread between calls, and the system reuses its ids. */
+static __thread uint64_t thread;
+
+bool ascend_sim_knows_thread(void) { return thread; }
+
 void ascend_sim_call(const char *key, void *caller, Slot *slots) {
-    /* Python forgets a C thread between calls, and the system reuses its ids. */
     static uint64_t threads;
-    static __thread uint64_t thread;
     if (!thread) thread = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
 
     pthread_once(&started, start);

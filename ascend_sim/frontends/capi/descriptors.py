@@ -41,11 +41,11 @@ def _spec(
     sizes = read_bytes(shape, 8 * rank)
     steps = read_bytes(strides, 8 * rank) if strides else None
     stored = sizes if storage_shape == shape and storage_rank == rank else read_bytes(storage_shape, 8 * storage_rank)
-    return _decoded(sizes, dtype, steps, offset, format, stored)
+    return decoded(sizes, dtype, steps, offset, format, stored)
 
 
 @lru_cache(maxsize=4096)
-def _decoded(shape: bytes, dtype: int, strides: bytes | None, offset: int, format: int, stored: bytes) -> TensorSpec:
+def decoded(shape: bytes, dtype: int, strides: bytes | None, offset: int, format: int, stored: bytes) -> TensorSpec:
     """Programs describe the same tensors again for every call."""
     return TensorSpec(
         array("q", shape),
@@ -87,7 +87,7 @@ def _size(kind: str, state: State, handle: int, size: int) -> None:
 def _destroy(kind: str, state: State, handle: int) -> None:
     if handle:
         lookup(state, kind, handle)
-        del state.handles.live[handle]
+        state.handles.remove(handle)
 
 
 def _destroy_list(kind: str, member_kind: str, state: State, handle: int) -> None:

@@ -1,22 +1,30 @@
 """The two phases of every operator, and repeatable executors."""
 
 import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ascend_sim.core.dtypes import UNDEFINED
 from ascend_sim.core.errors import AclError, NotModelledError, SanitizerError, Status
+from ascend_sim.frontends.capi.addresses import AddressSpace
 from ascend_sim.frontends.capi.descriptors import DTYPES, AclTensor, lookup
-from ascend_sim.frontends.capi.host import at, require_mapped
+from ascend_sim.frontends.capi.host import require_mapped, write_word
 from ascend_sim.frontends.capi.runtime.streams import stream_of
 from ascend_sim.frontends.capi.session import ToolkitDevice
 from ascend_sim.frontends.capi.state import State, exports
 from ascend_sim.planning.declaration import Operator
+from ascend_sim.planning.program import Program
 from ascend_sim.runtime.internals import is_repeatable, program_of
-from ascend_sim.runtime.plan import Plan
-from ascend_sim.runtime.tensor import Buffer, Tensor
+from ascend_sim.runtime.interrupts import atomic
+from ascend_sim.runtime.plan import Plan, PlanLauncher
+from ascend_sim.runtime.records import Pointer
+from ascend_sim.runtime.streams import Stream, usable
+from ascend_sim.runtime.tensor import Tensor
 
 _KIND = "aclOpExecutor"
+#: Reading a member of an enumeration is slow.
+_NULLPTR = Status.PARAM_NULLPTR
 _MEMBERS = {"aclTensorList*": "aclTensor*", "aclScalarList*": "aclScalar*"}
 
 
@@ -24,20 +32,21 @@ _MEMBERS = {"aclTensorList*": "aclTensor*", "aclScalarList*": "aclScalar*"}
 class AclExecutor:
     session: ToolkitDevice
     plan: Plan
-    #: By slot. Phase 2 reads their addresses again, which is how aclSetTensorAddr takes effect.
-    tensors: list[tuple[AclTensor, Tensor]]
+    program: Program
+    #: Both by slot. Phase 2 reads the descriptors' addresses again, which is how aclSetTensorAddr takes effect.
+    descriptors: list[AclTensor]
+    tensors: list[Tensor]
 
 
-def _buffer_at(session: ToolkitDevice, address: int) -> Buffer:
-    return session.addresses.on_device(address) or session.addresses.nothing_at(address)
-
-
-def _converted(state: State, session: ToolkitDevice, c_type: str, value: Any, tensors: list[Any]) -> Any:
-    """An argument as the operator takes it. Each tensor is added to `tensors`, with its descriptor."""
+def _converted(
+    state: State, c_type: str, value: Any, addresses: AddressSpace, descriptors: list[Any], tensors: list[Any]
+) -> Any:
+    """An argument as the operator takes it. Each tensor is added to `tensors`, and its descriptor to `descriptors`."""
     if c_type == "aclTensor*" and value:
         described = lookup(state, "aclTensor", value)
-        tensor = Tensor(_buffer_at(session, described.address), described.spec)
-        tensors.append((described, tensor))
+        tensor = Tensor(addresses.for_kernel(described.address), described.spec)
+        descriptors.append(described)
+        tensors.append(tensor)
         return tensor
     if c_type == "aclDataType":
         return DTYPES.get(value, UNDEFINED)
@@ -52,35 +61,48 @@ def _converted(state: State, session: ToolkitDevice, c_type: str, value: Any, te
     if c_type == "aclScalarList*" and 0 in found:
         raise AclError(Status.PARAM_NULLPTR, "a scalar of the list is null")
     if c_type in _MEMBERS:
-        return [_converted(state, session, _MEMBERS[c_type], member, tensors) for member in found]
+        return [_converted(state, _MEMBERS[c_type], member, addresses, descriptors, tensors) for member in found]
     return found
 
 
-def plan(operator: Operator, state: State, *arguments: Any) -> None:
-    *values, size_pointer, executor_pointer = arguments
-    size = at(size_pointer, ctypes.c_uint64, Status.PARAM_NULLPTR)
-    handle = at(executor_pointer, ctypes.c_void_p, Status.PARAM_NULLPTR)
-    session = state.open_session
-    if session is None:
-        raise AclError(Status.RUNTIME_ERROR, "there is no device; call aclrtSetDevice first")
+def planner(operator: Operator) -> Callable[..., None]:
+    """The operator's GetWorkspaceSize."""
+    c_types = list(enumerate(parameter.c_type for parameter in operator.parameters))
 
-    converted = []
-    tensors: list[tuple[AclTensor, Tensor]] = []
-    for parameter, value in zip(operator.parameters, values, strict=True):
-        try:
-            converted.append(_converted(state, session, parameter.c_type, value, tensors))
-        except AclError as error:
-            raise AclError(error.status, f"{parameter.name}: {error.reason}") from None
-    planned = session.npu.plan(operator.name, *converted)
-    for slot, spec in program_of(planned).described:
-        tensors[slot][0].spec = spec
-    size.value, handle.value = planned.workspace_size, state.handles.add(_KIND, AclExecutor(session, planned, tensors))
+    def plan(state: State, *arguments: Any) -> None:
+        size_pointer, executor_pointer = arguments[-2:]
+        require_mapped(size_pointer, 8, _NULLPTR)
+        require_mapped(executor_pointer, 8, _NULLPTR)
+        session = state.open_session
+        if session is None:
+            raise AclError(Status.RUNTIME_ERROR, "there is no device; call aclrtSetDevice first")
+
+        converted = []
+        descriptors: list[AclTensor] = []
+        tensors: list[Tensor] = []
+        for position, c_type in c_types:
+            try:
+                converted.append(
+                    _converted(state, c_type, arguments[position], session.addresses, descriptors, tensors)
+                )
+            except AclError as error:
+                raise AclError(error.status, f"{operator.parameters[position].name}: {error.reason}") from None
+        planned = Plan(session.npu, operator.name, converted)
+        program = program_of(planned)
+        for slot, spec in program.described:
+            descriptors[slot].spec = spec
+        write_word(size_pointer, program.workspace_size)
+        write_word(
+            executor_pointer, state.handles.add(_KIND, AclExecutor(session, planned, program, descriptors, tensors))
+        )
+
+    return plan
 
 
 def launch(state: State, workspace: int, size: int, handle: int, stream: int) -> None:
     executor: AclExecutor = lookup(state, _KIND, handle)
-    session, planned = executor.session, executor.plan
-    if not is_repeatable(planned) or (size and not workspace):
+    session, descriptors, tensors = executor.session, executor.descriptors, executor.tensors
+    if not is_repeatable(executor.plan) or (size and not workspace):
         del state.handles.live[handle]
     if size and not workspace:
         raise AclError(Status.PARAM_NULLPTR, f"the workspace is null, and its size is given as {size}")
@@ -88,27 +110,38 @@ def launch(state: State, workspace: int, size: int, handle: int, stream: int) ->
         target = stream_of(state, stream)
     except AclError as error:
         raise AclError(Status.RUNTIME_ERROR, f"the runtime answers {error.status}: {error.reason}") from None
-    if session is not state.session:
+    if session is not state.context.session:
         if session in state.sessions.values():
             raise NotModelledError(f"this executor was made on device {session.index}; a launch on another is unknown")
         raise AclError(Status.PARAM_INVALID, "the device has been reset since this executor was made")
     if session.peers:
-        _require_no_peers_memory(state, workspace, *(described.address for described, _ in executor.tensors))
-    for described, tensor in executor.tensors:
-        tensor.buffer = _buffer_at(session, described.address)
+        _require_no_peers_memory(state, workspace, *(described.address for described in descriptors))
+    for slot, described in enumerate(descriptors):
+        tensors[slot].buffer = session.addresses.for_kernel(described.address)
     try:
-        planned.launch(_buffer_at(session, workspace)[:size], target)
+        _queue(session.launcher, executor, session.addresses.workspace(workspace, size), target)
     except SanitizerError as error:
-        for (described, _), operand in zip(executor.tensors, program_of(planned).tensors, strict=True):
-            if described.spec.size and session.addresses.on_device(described.address) is None:
-                holder = state.holder_of(described.address)
-                is_abroad = holder.addresses.on_device(described.address) is not None
-                what = f"memory of device {holder.index}" if is_abroad else "not memory from aclrtMalloc"
-                error.add_note(f"{operand.name} points to {described.address:#x}, which is {what}")
+        _note_stray_pointers(state, executor, error)
         raise
-    for slot in program_of(planned).shaped:
-        described, tensor = executor.tensors[slot]
-        described.spec = tensor.spec
+    for slot in executor.program.shaped:
+        descriptors[slot].spec = tensors[slot].spec
+
+
+@atomic
+def _queue(launcher: PlanLauncher, executor: AclExecutor, workspace: Pointer, stream: Stream) -> None:
+    """`Plan.launch` checks what cannot happen here: a second launch, and a workspace that is not this device's."""
+    device, program = launcher.device, executor.program
+    call = device.begin(program.operator.name, 6)
+    launcher.launch(call, program, executor.tensors, workspace, usable(stream, device))
+
+
+def _note_stray_pointers(state: State, executor: AclExecutor, error: SanitizerError) -> None:
+    for described, operand in zip(executor.descriptors, executor.program.tensors, strict=True):
+        if described.spec.size and executor.session.addresses.on_device(described.address) is None:
+            holder = state.holder_of(described.address)
+            is_abroad = holder.addresses.on_device(described.address) is not None
+            what = f"memory of device {holder.index}" if is_abroad else "not memory from aclrtMalloc"
+            error.add_note(f"{operand.name} points to {described.address:#x}, which is {what}")
 
 
 def _require_no_peers_memory(state: State, *addresses: int) -> None:

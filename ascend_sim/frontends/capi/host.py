@@ -17,6 +17,7 @@ _msync.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 _MS_ASYNC = 1
 #: All of the process's memory from address 1 on, since a view cannot start at null. It is quicker than ctypes.
 _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(1)).cast("B")
+_WORD = struct.Struct("Q")
 
 
 def _mapping(name: str) -> tuple[int, int]:
@@ -26,13 +27,13 @@ def _mapping(name: str) -> tuple[int, int]:
 
 
 #: Most pointers lie in the main thread's stack, which never shrinks, or in the heap. They need no system call.
-(_STACK_START, _STACK_END), (_HEAP_START, _) = _mapping("stack"), _mapping("heap")
+(STACK_START, STACK_END), (HEAP_START, _) = _mapping("stack"), _mapping("heap")
 _heap_end = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_ssize_t)(("sbrk", _PROCESS))
 
 
 def require_mapped(address: int, nbytes: int, status: int = Status.INVALID_PARAM) -> None:
     """Turns what would be a crash into a status."""
-    if _STACK_START <= address <= _STACK_END - nbytes or _HEAP_START <= address <= _heap_end(0) - nbytes:
+    if STACK_START <= address <= STACK_END - nbytes or HEAP_START <= address <= _heap_end(0) - nbytes:
         return
     if not address:
         raise AclError(status, "a pointer is null")
@@ -45,6 +46,11 @@ def at(address: int, kind: Any, status: int = Status.INVALID_PARAM) -> Any:
     """What a pointer points to; its `value` can be set."""
     require_mapped(address, ctypes.sizeof(kind), status)
     return kind.from_address(address)
+
+
+def write_word(address: int, value: int) -> None:
+    """Unchecked, so only after `require_mapped`."""
+    _WORD.pack_into(_MEMORY, address - 1, value)
 
 
 def read_bytes(address: int, nbytes: int) -> bytes:

@@ -27,6 +27,7 @@ FAILURE_EXIT_STATUS = 66
 #: Marks a folder as ours, so that --force cannot replace a real toolkit.
 _MARK = "ascend-sim-sdk.json"
 _CORE = "ascend_sim_core"
+_C_FILES = ("core.c", "core.h", "native.c", "tensors.c")
 #: The libraries of CANN 8.x and 9.x that hold each group of functions. Every operator is in every operator library.
 _RUNTIME = ("native", "acl_base_rt", "acl_rt", "acl_rt_allocator", "acl_rt_memory_soma", "acl_platform", "acl_dump")
 _LIBRARIES = {
@@ -77,7 +78,7 @@ if embedded:
     for source in {own!r}:
         load_operators(os.fsdecode(source))
 from ascend_sim.capi.boundary import attach
-attach(slot, embedded=bool(embedded))
+attach(slot, embedded=bool(embedded), tensor_table=tensor_table)
 """
 
 
@@ -172,7 +173,7 @@ def _settings(python_library: Path | None, own: list[str]) -> str:
 
 def _build_libraries(compiler: list[str], root: Path, operators: list[Operator], settings: str) -> None:
     """Thin libraries over one core, so that a program records the vendor's names and also runs on a card."""
-    files = {name: Path(__file__).with_name(name).read_text("utf-8") for name in ("core.c", "core.h", "native.c")}
+    files = {name: Path(__file__).with_name(name).read_text("utf-8") for name in _C_FILES}
     for name in (name for name, header in HEADERS.items() if header.functions):
         files[f"{Path(name).name}.c"] = sources.runtime_library(name)
     files |= {
@@ -202,7 +203,7 @@ def _build_libraries(compiler: list[str], root: Path, operators: list[Operator],
         for name, text in files.items():
             Path(work, name).write_text(text, encoding="utf-8")
         run("-c", "-fPIC", "-std=gnu11", "-I", str(root / "include"), *(name for name in files if name.endswith(".c")))
-        link(_CORE, "core.o", "-Wl,-z,nodelete", "-pthread", "-ldl")
+        link(_CORE, "core.o", "tensors.o", "-Wl,-z,nodelete", "-pthread", "-ldl")
         for groups, names in _LIBRARIES.items():
             for name in names:
                 link(name, *(f"{group}.o" for group in groups), str(libraries / f"lib{_CORE}.so"), "-Wl,-rpath,$ORIGIN")

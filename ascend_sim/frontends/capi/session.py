@@ -26,7 +26,7 @@ from ascend_sim.opening import add_device
 from ascend_sim.planning.program import Program
 from ascend_sim.runtime.cards import checked_cards
 from ascend_sim.runtime.device import Device
-from ascend_sim.runtime.internals import state_of
+from ascend_sim.runtime.internals import launcher_of, state_of
 from ascend_sim.runtime.models import TaskList
 from ascend_sim.runtime.observer import Observer
 from ascend_sim.runtime.options import Options
@@ -152,6 +152,7 @@ class ToolkitDevice:
         if not is_driving_a_card():
             coexistence.devices_in_c[index] = self.npu
         self.simulator = cast(Simulator, state_of(self.npu).backend)
+        self.launcher = launcher_of(self.npu)
         self.addresses = AddressSpace(self.npu, self.simulator)
         self.core_limits: dict[int, int] = {}
         self.default_context = 0

@@ -11,6 +11,8 @@ from ascend_sim.frontends.capi.declared.text import declarations, macros, runtim
 from ascend_sim.planning.declaration import Operator
 
 _OBJECTS = ("OpExecutor", "Tensor", "Scalar", "IntArray", "FloatArray", "BoolArray", "TensorList", "ScalarList")
+#: The functions of tensors.c that get a call before Python does.
+_SHORT_CUTS = {"aclCreateTensor": "ascend_sim_create_tensor", "aclDestroyTensor": "ascend_sim_destroy_tensor"}
 
 
 def headers(operators: Iterable[Operator]) -> dict[str, str]:
@@ -61,10 +63,11 @@ def _stub(prototype: Prototype) -> str:
     for c_type, name in zip(prototype.types, names, strict=True):
         kind = abi.slot_kind(c_type)
         slots.append(f"{{.{kind} = {'(uint64_t)' if kind == 'Q' else ''}{'&' * is_struct(c_type)}{name}}}")
+    condition = f"if (!{_SHORT_CUTS[prototype.name]}(slots)) " if prototype.name in _SHORT_CUTS else ""
     return (
         f"{signature(prototype, names)} {{\n"
         f"    Slot slots[] = {{{', '.join(slots)}}};\n"
-        f'    ascend_sim_call("{abi.call_key(prototype)}", __builtin_return_address(0), slots);\n'
+        f'    {condition}ascend_sim_call("{abi.call_key(prototype)}", __builtin_return_address(0), slots);\n'
         + ("" if prototype.returns == "void" else f"    return ({prototype.returns})slots[RESULT].Q;\n")
         + "}\n"
     )

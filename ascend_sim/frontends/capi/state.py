@@ -8,7 +8,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from ascend_sim.core.errors import AclError
 from ascend_sim.frontends.capi.abi import ACL
@@ -22,7 +22,7 @@ EXPORTS: dict[str, Callable[..., int | None]] = {}
 #: Held by the thread that is inside a call.
 LOCK = threading.RLock()
 #: Handles are never used twice, and lie where no program's memory does.
-_FIRST_HANDLE = 0x0A5C_0000_0000
+FIRST_HANDLE, HANDLE_STEP = 0x0A5C_0000_0000, 16
 #: The kinds of handle that end with their device.
 _OF_A_DEVICE = (
     *("aclrtContext", "aclrtStream", "aclrtEvent", "aclrtNotify", "aclrtDrvMemHandle"),
@@ -38,22 +38,33 @@ def exports(*names: str) -> Callable[[Function], Function]:
     return register
 
 
+class KeptTensors(Protocol):
+    """The tensors whose handles the C library has given by itself."""
+
+    def find(self, handle: int) -> Any: ...
+    def has_given(self, handle: int) -> bool: ...
+    def release(self, handle: int) -> None: ...
+
+
 class Handles:
     """The objects that C holds, each of a kind such as aclTensor."""
 
     def __init__(self) -> None:
         self.live: dict[int, tuple[str, Any]] = {}
-        self._next = _FIRST_HANDLE
+        self._next = FIRST_HANDLE
         #: Gives the object of a kind behind a handle that someone else made, or None.
         self.foreign: Callable[[str, int], Any] = lambda *_: None
+        self.kept_in_c: KeptTensors | None = None
 
     def add(self, kind: str, thing: Any) -> int:
-        self._next += 16
+        self._next += HANDLE_STEP
         self.live[self._next] = kind, thing
         return self._next
 
     def get(self, kind: str, handle: int, status: int, null_status: int | None = None) -> Any:
         found = self.live.get(handle)
+        if not found and self.kept_in_c and (tensor := self.kept_in_c.find(handle)):
+            found = "aclTensor", tensor
         if found and found[0] == kind:
             return found[1]
         if not handle:
@@ -62,10 +73,14 @@ class Handles:
             return foreign
         if found:
             raise AclError(status, f"{handle:#x} is an {found[0]}, not an {kind}")
-        if _FIRST_HANDLE < handle <= self._next:
+        if FIRST_HANDLE < handle <= self._next or (self.kept_in_c and self.kept_in_c.has_given(handle)):
             how = "been launched, which destroys it unless it is repeatable, or " if kind == "aclOpExecutor" else ""
             raise AclError(status, f"the {kind} {handle:#x} has already {how}been destroyed")
         raise AclError(status, f"{handle:#x} is not an {kind} that this library made")
+
+    def remove(self, handle: int) -> None:
+        if not self.live.pop(handle, None) and self.kept_in_c:
+            self.kept_in_c.release(handle)
 
     def of(self, session: ToolkitDevice, *kinds: str) -> list[int]:
         return [handle for handle, (kind, thing) in self.live.items() if kind in kinds and thing.session is session]
@@ -146,8 +161,9 @@ class State:
     @property
     def open_session(self) -> ToolkitDevice | None:
         """The thread's device or, if it has none, any that is open."""
-        if self.thread.context in self.handles.live:
-            return self.session
+        if found := self.handles.live.get(self.thread.context):
+            session: ToolkitDevice = found[1].session
+            return session
         return next(iter(self.sessions.values()), None)
 
     def holder_of(self, address: int) -> ToolkitDevice:
