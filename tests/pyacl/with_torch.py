@@ -36,6 +36,15 @@ assert pinned.tolist() == [8, 10, 12, 14]
 assert acl.rt.memcpy(x.data_ptr(), 32, acl.util.bytes_to_ptr(np.float32([7, 7]).tobytes()), 8, TO_DEVICE) == 0
 assert x.tolist()[:3] == [7, 7, 4]
 
+# The allocator gives a dropped tensor's address to a larger one.
+dropped = torch.ones(2).npu()
+address = dropped.data_ptr()
+assert acl.rt.memset_async(address, 8, 0, 8, stream) == 0
+del dropped
+larger = torch.ones(4).npu()
+assert (larger.data_ptr(), acl.rt.memset_async(address, 16, 0, 12, stream)) == (address, 0)
+assert larger.tolist() == [0, 0, 0, 1]
+
 # pyACL's stream waits for PyTorch's event, and PyTorch then works on that stream.
 own, y, made = ok(acl.rt.create_stream()), torch.empty_like(x), torch.npu.Event()
 doubled = x + x

@@ -21,6 +21,8 @@ _FORMAT_NAMES = {format.code: name for name, format in FORMATS.items()}
 _ARRAYS = {"IntArray": ctypes.c_int64, "FloatArray": ctypes.c_float, "BoolArray": ctypes.c_bool}
 _LISTS = {"TensorList": "aclTensor", "ScalarList": "aclScalar"}
 _MOST_DIMENSIONS = 25
+#: Every call needs them, and a member of an enumeration is slow to read.
+INVALID, NULLPTR = Status.PARAM_INVALID, Status.PARAM_NULLPTR
 
 
 @dataclass(eq=False, slots=True)
@@ -29,8 +31,8 @@ class AclTensor:
     address: int
 
 
-def lookup(state: State, kind: str, handle: int, null_status: int = Status.PARAM_NULLPTR) -> Any:
-    return state.handles.get(kind, handle, Status.PARAM_INVALID, null_status)
+def lookup(state: State, kind: str, handle: int, null_status: int = NULLPTR) -> Any:
+    return state.handles.get(kind, handle, INVALID, null_status)
 
 
 def _spec(

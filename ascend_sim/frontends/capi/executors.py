@@ -8,7 +8,7 @@ from typing import Any
 from ascend_sim.core.dtypes import UNDEFINED
 from ascend_sim.core.errors import AclError, NotModelledError, SanitizerError, Status
 from ascend_sim.frontends.capi.addresses import AddressSpace
-from ascend_sim.frontends.capi.descriptors import DTYPES, AclTensor, lookup
+from ascend_sim.frontends.capi.descriptors import DTYPES, NULLPTR, AclTensor, lookup
 from ascend_sim.frontends.capi.host import require_mapped, write_word
 from ascend_sim.frontends.capi.runtime.streams import stream_of
 from ascend_sim.frontends.capi.session import ToolkitDevice
@@ -23,8 +23,6 @@ from ascend_sim.runtime.streams import Stream, usable
 from ascend_sim.runtime.tensor import Tensor
 
 _KIND = "aclOpExecutor"
-#: Reading a member of an enumeration is slow.
-_NULLPTR = Status.PARAM_NULLPTR
 _MEMBERS = {"aclTensorList*": "aclTensor*", "aclScalarList*": "aclScalar*"}
 
 
@@ -71,8 +69,8 @@ def planner(operator: Operator) -> Callable[..., None]:
 
     def plan(state: State, *arguments: Any) -> None:
         size_pointer, executor_pointer = arguments[-2:]
-        require_mapped(size_pointer, 8, _NULLPTR)
-        require_mapped(executor_pointer, 8, _NULLPTR)
+        require_mapped(size_pointer, 8, NULLPTR)
+        require_mapped(executor_pointer, 8, NULLPTR)
         session = state.open_session
         if session is None:
             raise AclError(Status.RUNTIME_ERROR, "there is no device; call aclrtSetDevice first")

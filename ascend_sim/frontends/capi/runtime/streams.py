@@ -17,6 +17,7 @@ PERSISTENT, DEVICE_USE_ONLY = ACL["ACL_STREAM_PERSISTENT"], ACL["ACL_STREAM_DEVI
 NOT_THE_HOSTS = PERSISTENT | ACL["ACL_STREAM_CPU_SCHEDULE"] | DEVICE_USE_ONLY
 _KNOWN_FLAGS = NOT_THE_HOSTS | ACL["ACL_STREAM_FAST_LAUNCH"] | ACL["ACL_STREAM_FAST_SYNC"] | ACL["ACL_STREAM_HUGE"]
 _LEAST_PRIORITY = 7
+_INVALID_HANDLE = Status.RT_INVALID_HANDLE
 _ATTRIBUTES = {
     ACL["ACL_STREAM_ATTR_FAILURE_MODE"]: "failureMode",
     ACL["ACL_STREAM_ATTR_FLOAT_OVERFLOW_CHECK"]: "overflowSwitch",
@@ -33,15 +34,13 @@ class _StateCallbacks(dict[str, tuple[int, int]]):
 
 def any_stream(state: State, handle: int) -> AclStream:
     """Of any context. Null is the current context's default stream."""
-    owned: AclStream = state.handles.get(
-        "aclrtStream", handle or state.context.default_stream, Status.RT_INVALID_HANDLE
-    )
+    owned: AclStream = state.handles.get("aclrtStream", handle or state.context.default_stream, _INVALID_HANDLE)
     return owned
 
 
 def owned_stream(state: State, handle: int) -> AclStream:
     context = state.context
-    owned: AclStream = state.handles.get("aclrtStream", handle or context.default_stream, Status.RT_INVALID_HANDLE)
+    owned: AclStream = state.handles.get("aclrtStream", handle or context.default_stream, _INVALID_HANDLE)
     if owned.context is not context:
         raise AclError(Status.RT_STREAM_CONTEXT, f"stream {owned.stream.id} belongs to another context")
     return owned
