@@ -4,10 +4,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import ascend_sim as sim
+from ascend_sim.frontends.capi.addresses import AddressSpace
 from ascend_sim.frontends.capi.borrowing import FrameworksMemory
 from ascend_sim.frontends.coexistence import coexistence
 from ascend_sim.runtime.internals import pointer_of, state_of
@@ -63,6 +64,15 @@ def lent_device(monkeypatch):
         state_of(npu).memory.live.clear()
 
 
+def test_a_frameworks_memory_is_never_remembered(lent_device):
+    live, addresses = state_of(lent_device).memory.live, AddressSpace(lent_device, state_of(lent_device).backend)
+    for _ in range(2):
+        live[storage := Allocation(4096, 64, 512, "storage", None)] = None
+        assert addresses.workspace(4096, 8).allocation is pointer_of(addresses.for_kernel(4096)).allocation is storage
+        del live[storage]
+        assert addresses.workspace(4096, 8).room == addresses.for_kernel(4096).nbytes == 0
+
+
 KINDS = st.sampled_from(["storage", "storage", "storage", "workspace", "pinned"])
 STEPS = st.lists(st.tuples(st.integers(1, 40), st.integers(0, 12), KINDS, st.booleans()), max_size=40)
 
@@ -72,15 +82,16 @@ def test_a_frameworks_pointer_is_found_in_the_storage_that_is_there_now(lent_dev
     live = state_of(lent_device).memory.live
 
     @given(STEPS)
+    @example([(1, 4, "pinned", True), (9, 4, "storage", True)])
     def check(steps):
         live.clear()
         index, owners = FrameworksMemory(lent_device), {}
         for start, nbytes, kind, searches in steps:
             for dropped in {owners[byte] for byte in range(start, start + nbytes) if byte in owners}:
                 del live[dropped]
+            live[Allocation(start, nbytes, nbytes, kind, None)] = None
             for pinned in [each for each in live if each.kind == "pinned"]:  # back from another device
                 live[pinned] = live.pop(pinned)
-            live[Allocation(start, nbytes, nbytes, kind, None)] = None
             owners = {each.address + byte: each for each in live for byte in range(each.nbytes)}
             for address in range(54) if searches else ():
                 found, owner = index.find(address), owners.get(address)
