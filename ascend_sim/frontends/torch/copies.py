@@ -32,18 +32,19 @@ def _plain(tensor: Tensor) -> Tensor:
 
 @kernel("_copy_from")
 def _copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
-    if on_npu(target) and target.numel():
+    from_npu, to_npu = on_npu(source), on_npu(target)
+    if to_npu and target.numel():
         overlap.check_output(target, source)
-    has_host_end = on_npu(source) != on_npu(target)
+    has_host_end = from_npu != to_npu
     if not non_blocking and has_host_end:
         session.about_to_wait()
     if has_host_end and queued_copy(source, target, non_blocking):
         return target
-    if not on_npu(target):
+    if not to_npu:
         plain = _plain(source)
         values = _flipped(copy_to_host(plain, target if plain is source else None), source)
         return target if values is target else target.copy_(values)
-    if not on_npu(source):
+    if not from_npu:
         copy_from_host(_flipped(source, target), _plain(target))
     elif source.is_conj() != target.is_conj() or source.is_neg() != target.is_neg():
         session.note("aten::resolve_conj", "ran on the CPU")

@@ -127,8 +127,9 @@ class TorchSession(Observer):
                     self.allocators[index] = CachingAllocator(self.device, self.allocator_settings, index)
         return self.allocators[index]
 
-    @property
+    @functools.cached_property
     def timing_only(self) -> bool:
+        """All devices have the options of the first."""
         return not state_of(self.device).options.values
 
     def attach(self, device: Device, index: int) -> None:
@@ -136,7 +137,8 @@ class TorchSession(Observer):
         self.opened = device
         self.devices.clear()
         self.allocators.clear()
-        vars(self).pop("allocator_settings", None)
+        for name in "allocator_settings", "timing_only":
+            vars(self).pop(name, None)
         self._add(device, index)
 
     def _add(self, device: Device, index: int) -> None:

@@ -3,13 +3,13 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ascend_sim.core import dtypes
-from ascend_sim.core.descriptors import Shape, TensorSpec
+from ascend_sim.core.descriptors import Shape, TensorSpec, row_major_strides
 from ascend_sim.core.dtypes import DType
 from ascend_sim.core.errors import NotModelledError
 from ascend_sim.frontends.torch import compat
@@ -49,6 +49,7 @@ _TORCH_DTYPES = {ours: theirs for theirs, ours in _DTYPES.items()}
 _FORMATS = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
 #: For the storages that PyTorch lays over a bare address, as it does to pickle a tensor.
 _buffers: WeakIndex[simulated.Buffer] = WeakIndex()
+_NEED_NO_CONVERSION = frozenset({simulated.Tensor, int, float, bool, str, type(None)})
 _set = compat.cpu_kernel(torch.ops.aten.set_.source_Storage_storage_offset)
 
 
@@ -76,9 +77,11 @@ def current_npu() -> torch.device:
 
 def new_storage(nbytes: int) -> Any:
     """On the current device."""
-    buffer = pooled_buffer(session.allocator.device, nbytes)
-    storage: Any = compat.storage_at(buffer.address, NPUS[session.current.index], nbytes)
-    storage._device_buffer = _buffers[buffer.address] = buffer
+    index = session.current.index
+    buffer = pooled_buffer((session.allocators.get(index) or session.allocator).device, nbytes)
+    address = buffer.address
+    storage: Any = compat.storage_at(address, NPUS[index], nbytes)
+    storage._device_buffer = _buffers[address] = buffer
     return storage
 
 
@@ -180,6 +183,27 @@ def as_simulated(tensor: Tensor) -> simulated.Tensor:
     return simulated.Tensor(buffer, spec)
 
 
+class Blank(NamedTuple):
+    """A contiguous tensor that is not allocated yet. It can be allocated many times."""
+
+    shape: Shape
+    dtype: torch.dtype
+    nbytes: int
+    spec: TensorSpec
+
+    @classmethod
+    def of(cls, shape: Shape, dtype: torch.dtype) -> "Blank":
+        nbytes = math.prod(shape) * dtype.itemsize
+        strides = row_major_strides(tuple(max(size, 1) for size in shape))
+        return cls(shape, dtype, nbytes, _spec(shape, strides, 0, dtype, nbytes))
+
+    def allocate(self) -> tuple[Tensor, simulated.Tensor]:
+        """What `empty` gives, and what `as_simulated` makes of that."""
+        shape, dtype, nbytes, spec = self
+        storage = new_storage(nbytes)
+        return over(storage, dtype, shape), simulated.Tensor(storage._device_buffer, spec)
+
+
 def mixed_devices(stray: Tensor) -> RuntimeError:
     return RuntimeError(
         "Expected all tensors to be on the same device, but found at least two devices, "
@@ -188,14 +212,17 @@ def mixed_devices(stray: Tensor) -> RuntimeError:
 
 
 def _argument(value: Any) -> Any:
+    if type(value) in _NEED_NO_CONVERSION:
+        return value
     if isinstance(value, Tensor):
         return as_simulated(value)
     if isinstance(value, list):
-        return [_argument(item) for item in value]
+        return value if _NEED_NO_CONVERSION.issuperset(map(type, value)) else list(map(_argument, value))
     return device_dtype(value) if type(value) is torch.dtype else value
 
 
 def call(name: str, *arguments: Any) -> None:
     """An aclnn call on the current stream, with PyTorch's tensors and dtypes."""
     if not tracing.on:
-        session.device.call(name, *[as_simulated(x) if type(x) is Tensor else _argument(x) for x in arguments])
+        is_ready = _NEED_NO_CONVERSION.issuperset(map(type, arguments))
+        session.device.call(name, *arguments if is_ready else map(_argument, arguments))

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from torch import Tensor
 
 from ascend_sim.core.descriptors import TensorSpec
 from ascend_sim.frontends.torch import compat, compat_tracing
-from ascend_sim.frontends.torch.compat import Function
+from ascend_sim.frontends.torch.compat import Function, Implementation
 from ascend_sim.frontends.torch.kernels import find
 from ascend_sim.frontends.torch.meta_forms import symbolic_shapes, tracing
 from ascend_sim.frontends.torch.routes.table import Destination, Target, is_number, number, on_device, route
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import (
+    Blank,
     as_simulated,
     call,
     device_dtype,
@@ -33,7 +35,8 @@ from ascend_sim.planning.registry import declared_routes, find_operator
 _wrappers: dict[str, Callable[..., Any]] = {}
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 _known_outputs: dict[tuple[Any, ...], Any] = {}
-_MOST_KNOWN_OUTPUTS = 4096
+_MOST_KNOWN_OUTPUTS, _LONGEST_KNOWN_LIST = 4096, 16
+_key_of = attrgetter("key")
 
 
 def around(*names: str) -> Callable[[Function], Function]:
@@ -63,7 +66,11 @@ def _invoke(operator: Operator, given: Sequence[Any], out: Destination, dtypes: 
     inputs, described, numbers = list(given), list(given), []
     for at, parameter in enumerate(operator.inputs):
         value, c_type = inputs[at], parameter.c_type
-        if c_type == "aclIntArray*":
+        is_tensor = c_type == "aclTensor*" and isinstance(value, Tensor)
+        if is_tensor and not (value.is_cpu and operator.pointwise and is_number(value)):
+            inputs[at] = simulated = as_simulated(value)
+            described[at] = simulated.spec
+        elif c_type == "aclIntArray*":
             inputs[at] = described[at] = [] if value is None else [value] if type(value) is int else list(value)
         elif value is None:
             if c_type == "aclTensor*" and not parameter.optional:  # PyTorch passes it on as an undefined tensor
@@ -75,25 +82,29 @@ def _invoke(operator: Operator, given: Sequence[Any], out: Destination, dtypes: 
             described[at] = TensorSpec((), device_dtype(value.dtype)) if isinstance(value, Tensor) else value
             numbers += [at] * (c_type == "aclTensor*")
         elif c_type == "aclTensor*":
-            inputs[at] = simulated = as_simulated(value) if isinstance(value, Tensor) else value
-            described[at] = simulated.spec
+            described[at] = value.spec
         elif c_type == "aclTensorList*":
-            inputs[at], described[at] = list(value), [None if x is None else as_simulated(x).spec for x in value]
+            items = [None if x is None else as_simulated(x) for x in value]
+            inputs[at] = items if out is None else list(value)  # resizing `out` may move one of them
+            described[at] = [None if x is None else x.spec for x in items]
         elif c_type == "aclDataType":
             described[at] = device_dtype(value)
 
-    specs = _remembered_outputs(operator, described, dtypes)
+    blanks = _remembered_outputs(operator, described, dtypes)
     for at in numbers:
-        inputs[at] = on_device(inputs[at], _dtype_for_number(specs, given))
-    if not specs:
+        inputs[at] = on_device(inputs[at], _dtype_for_number(blanks, given))
+    if not blanks:
         call(operator.name, *inputs)
         return next((x for x, p in zip(given, operator.inputs, strict=True) if p.is_output), None)
-    outputs = list(map(_allocated, specs)) if out is None else [_destination(out, given[0], specs[0], operator)]
+    if out is None:
+        outputs, passed = zip(*map(_allocated, blanks), strict=True)
+    else:
+        outputs = passed = (_destination(out, given[0], blanks[0], operator),)
     if out is Target.SELF and operator.in_place_form:
         call(operator.in_place_form, *inputs)
     else:
-        call(operator.name, *operator.with_outputs(inputs, outputs))
-    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        call(operator.name, *operator.with_outputs(inputs, passed))
+    return outputs[0] if len(outputs) == 1 else outputs
 
 
 def _remembered_outputs(operator: Operator, described: Sequence[Any], dtypes: Sequence[torch.dtype]) -> Any:
@@ -105,17 +116,25 @@ def _remembered_outputs(operator: Operator, described: Sequence[Any], dtypes: Se
             parts.append(value.key)
         elif kind in _PLAIN or (kind is list and _PLAIN.issuperset(map(type, value))):
             parts.append(repr(value))  # since 1 == 1.0 == True
+        elif kind is list and len(value) <= _LONGEST_KNOWN_LIST and set(map(type, value)) == {TensorSpec}:
+            parts.append(tuple(map(_key_of, value)))
         elif isinstance(value, np.dtype):
             parts.append((value,))
         else:
-            return _inferred(operator, described, dtypes)
+            return _as_blanks(_inferred(operator, described, dtypes))
     key = tuple(parts)
-    specs = _known_outputs.get(key)
-    if specs is None:
+    blanks = _known_outputs.get(key)
+    if blanks is None:
         if len(_known_outputs) >= _MOST_KNOWN_OUTPUTS:
             _known_outputs.clear()
-        specs = _known_outputs[key] = _inferred(operator, described, dtypes)
-    return specs
+        blanks = _known_outputs[key] = _as_blanks(_inferred(operator, described, dtypes))
+    return blanks
+
+
+def _as_blanks(specs: Any) -> Any:
+    if isinstance(specs, TensorSpec):
+        return Blank.of(specs.shape, torch_dtype(specs.dtype))
+    return specs and list(map(_as_blanks, specs))
 
 
 def _inferred(operator: Operator, described: Sequence[Any], dtypes: Sequence[torch.dtype]) -> Any:
@@ -164,16 +183,18 @@ def _trace(operator: Operator, given: Sequence[Any], out: Destination, dtypes: S
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _dtype_for_number(specs: Sequence[TensorSpec], inputs: Sequence[Any]) -> torch.dtype:
+def _dtype_for_number(blanks: Sequence[Blank], inputs: Sequence[Any]) -> torch.dtype:
     """That of the result. If that is a truth value, the one in which the two sides meet."""
-    dtype = torch_dtype(specs[0].dtype) if specs else torch.bool
+    dtype = blanks[0].dtype if blanks else torch.bool
     return torch.result_type(*inputs[:2]) if dtype == torch.bool else dtype
 
 
-def _allocated(spec: TensorSpec | list[TensorSpec] | None) -> Any:
-    if isinstance(spec, TensorSpec):
-        return empty(spec.shape, torch_dtype(spec.dtype))
-    return spec and [_allocated(item) for item in spec]
+def _allocated(blank: Blank | list[Blank] | None) -> tuple[Any, Any]:
+    """An output for PyTorch, and the same for `call`."""
+    if isinstance(blank, Blank):
+        return blank.allocate()
+    tensors = blank and [_allocated(item)[0] for item in blank]
+    return tensors, tensors
 
 
 def _scalar_type(dtype: torch.dtype) -> str:
@@ -181,22 +202,23 @@ def _scalar_type(dtype: torch.dtype) -> str:
     return torch.empty(0, dtype=dtype, device="cpu").type().removeprefix("torch.").removesuffix("Tensor")
 
 
-def _destination(out: Tensor | Target, first: Tensor, spec: TensorSpec, operator: Operator) -> Tensor:
-    result, dtype = first if out is Target.SELF else out, torch_dtype(spec.dtype)
+def _destination(out: Tensor | Target, first: Tensor, blank: Blank, operator: Operator) -> Tensor:
+    result, dtype = first if out is Target.SELF else out, blank.dtype
     # An operator with a dtype argument takes it from the output.
     if not torch.can_cast(dtype, result.dtype) and all(p.c_type != "aclDataType" for p in operator.inputs):
         have, wanted = (_scalar_type(x) for x in (dtype, result.dtype))
         raise RuntimeError(f"result type {have} can't be cast to the desired output type {wanted}")
     if out is not Target.SELF:
-        return resize(result, spec.shape)
-    if result.shape != spec.shape:
+        return resize(result, blank.shape)
+    if result.shape != blank.shape:
         raise RuntimeError(
-            f"output with shape {list(result.shape)} doesn't match the broadcast shape {list(spec.shape)}"
+            f"output with shape {list(result.shape)} doesn't match the broadcast shape {list(blank.shape)}"
         )
     return result
 
 
-def _implementation(aten: str, passed: str, entry_points: Sequence[str]) -> Callable[..., Any]:
+def _implementation(aten: str, passed: str, entry_points: Sequence[str]) -> tuple[Implementation, Implementation]:
+    """A function that gives the inputs for `(args, keywords)`, and one that takes `(*inputs, out)`."""
     overloads = list(map(find_operator, entry_points))
     arguments = [argument for argument in compat.schema(find(aten)).arguments if not argument.is_out]
     names, defaults = [argument.name for argument in arguments], [argument.default_value for argument in arguments]
@@ -208,12 +230,12 @@ def _implementation(aten: str, passed: str, entry_points: Sequence[str]) -> Call
     def declared(*inputs: Any, out: Destination = None) -> Any:
         return _invoke(choose(tuple(map(is_number, inputs))) if len(overloads) > 1 else overloads[0], inputs, out)
 
-    whole = functools.partial(_wrappers[aten], declared) if aten in _wrappers else declared
+    def inputs_of(args: tuple[Any, ...], keywords: dict[str, Any]) -> Iterable[Any]:
+        count = len(args)
+        values = (*args, *(map(keywords.get, names[count:], defaults[count:]) if keywords else defaults[count:]))
+        return map(values.__getitem__, order) if passed else values
 
-    def implementation(args: Sequence[Any], keywords: dict[str, Any], out: Destination) -> Any:
-        return whole(*[args[at] if at < len(args) else keywords.get(names[at], defaults[at]) for at in order], out=out)
-
-    return implementation
+    return inputs_of, functools.partial(_wrappers[aten], declared) if aten in _wrappers else declared
 
 
 def _kernel(aten: str, passed: str, entry_points: Sequence[str]) -> Callable[..., Any]:
@@ -221,10 +243,12 @@ def _kernel(aten: str, passed: str, entry_points: Sequence[str]) -> Callable[...
     implementation = functools.cache(lambda: _implementation(aten, passed, entry_points))
 
     def into_one_tensor(*args: Any, out: Destination = None, **keywords: Any) -> Any:
-        return implementation()(args, keywords, out)
+        inputs_of, run = implementation()
+        return run(*inputs_of(args, keywords), out=out)
 
     def into_new_tensors(*args: Any, **keywords: Any) -> Any:
-        return implementation()(args, keywords, None)
+        inputs_of, run = implementation()
+        return run(*inputs_of(args, keywords), out=None)
 
     # `route` serves out= and the in-place form through a parameter `out`.
     schema = compat.schema(find(aten))

@@ -1,5 +1,6 @@
 """torch_npu's fused attention for training: `npu_fusion_attention`."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping
@@ -20,6 +21,7 @@ from ascend_sim.frontends.torch.routes.gradients import gradient
 from ascend_sim.frontends.torch.routes.keywords import by_keywords, require
 from ascend_sim.frontends.torch.routes.table import custom
 from ascend_sim.frontends.torch.session import session
+from ascend_sim.planning.declaration import Operator
 from ascend_sim.planning.registry import find_operator
 
 _LAYOUTS = "BSH", "SBH", "BNSD", "BSND", "TND"
@@ -45,14 +47,16 @@ _TORCH_NAMES = {
 }
 
 
+@functools.cache
+def _names_and_defaults(operator: Operator) -> list[tuple[str, str, Any]]:
+    """For each input: its own name, torch_npu's, and null or 0 for an operator of torch_npu that has neither."""
+    named = ((p.python_name.removesuffix("_optional"), p.c_type) for p in operator.inputs)
+    return [(name, _TORCH_NAMES.get(name, name), None if c_type.endswith("*") else 0) for name, c_type in named]
+
+
 def _invoke_by_name(entry_point: str, values: Mapping[str, Any]) -> Any:
-    """What torch_npu's operator does not have is null or 0."""
-
-    def value_of(name: str, c_type: str) -> Any:
-        return values.get(name, values.get(_TORCH_NAMES.get(name, name), None if c_type.endswith("*") else 0))
-
-    parameters = find_operator(entry_point).inputs
-    return invoke(entry_point, *(value_of(p.python_name.removesuffix("_optional"), p.c_type) for p in parameters))
+    inputs = _names_and_defaults(find_operator(entry_point))
+    return invoke(entry_point, *[values.get(name, values.get(other, default)) for name, other, default in inputs])
 
 
 def _check_training(call: Any, *tensors: str) -> None:
