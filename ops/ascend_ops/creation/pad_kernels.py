@@ -56,8 +56,10 @@ PAD_V3 = Kernel(
 def _triangle(type: str, *, lower: bool) -> Kernel:
     def compute(_: Chip, out: Array, x: Array, *, diagonal: int) -> None:
         rows, columns = x.shape[-2:]
-        diagonal = min(max(diagonal, -rows), columns)
-        kept = np.tri(rows, columns, diagonal, bool) if lower else ~np.tri(rows, columns, diagonal - 1, bool)
+        # One flag for each diagonal. A row's flags are those of the row above, moved by one.
+        diagonals = np.arange(-rows, columns)
+        flags = diagonals <= diagonal if lower else diagonals >= diagonal
+        kept = np.ndarray((rows, columns), np.uint8, flags, rows, (-1, 1))
         bits = f"u{x.itemsize}"  # as integers, so that inf and NaN are blanked too
         np.multiply(x.view(bits), kept, out=out.view(bits))
 

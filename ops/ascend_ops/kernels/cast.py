@@ -1,7 +1,5 @@
 """Cast, as ops-math/math/cast/op_api/cast.cpp places it."""
 
-from typing import Any
-
 import numpy as np
 
 from ascend_ops.kernels.layout import FLOAT4, FLOAT8, MAX_RANK
@@ -66,6 +64,8 @@ _ON_CORES = {
     **dict.fromkeys(FLOAT8, dtype_table(regbase=[F32, F16, BF16, *FLOAT4])),
     **dict.fromkeys(FLOAT4, dtype_table(regbase=[F32, F16, BF16, *FLOAT8])),
 }
+_WIDE_INTEGERS = frozenset({I32, I64})
+_PIECE = 2 * BLOCK
 _ON_AI_CPU = FLOATS | INTEGERS | {BOOL} | (COMPLEX - {C32})
 
 
@@ -75,16 +75,19 @@ def _engine(soc: Soc, x: TensorSpec, *, dtype: DType) -> Engine | None:
     return Engine.AI_CPU if {x.dtype, dtype} <= _ON_AI_CPU else None
 
 
+def _cast_piece(chip: Chip, out: Array, x: Array, dtype: DType) -> None:
+    truncates = dtype in _WIDE_INTEGERS and x.dtype in FLOATS
+    if truncates and np.abs(values := widen(x)).max(initial=0) < 2**31:  # nothing to saturate, and no NaN
+        chip.store(out, values)
+    else:
+        chip.store(out, convert(x, dtype))
+
+
 def _compute(chip: Chip, out: Array, x: Array, *, dtype: DType) -> None:
-    truncates = x.dtype in FLOATS and dtype in (I32, I64)
-
-    def cast_block(block: tuple[Any, ...]) -> None:
-        if truncates and np.abs(values := widen(x[block])).max(initial=0) < 2**31:  # nothing to saturate, and no NaN
-            chip.store(out[block], values)
-        else:
-            chip.store(out[block], convert(x[block], dtype))
-
-    for_each(cast_block, blocks(out.shape, 2 * BLOCK))
+    if out.size <= _PIECE:
+        _cast_piece(chip, out, x, dtype)
+    else:
+        for_each(lambda block: _cast_piece(chip, out[block], x[block], dtype), blocks(out.shape, _PIECE))
 
 
 def _on_hardware(out: Operand, x: Operand, *, dtype: DType) -> list[PublicCall]:
