@@ -44,7 +44,7 @@ from ascend_sim.core.dtypes import (
 from ascend_sim.core.errors import NotModelledError, Status
 from ascend_sim.core.formats import PRIVATE_FORMATS
 from ascend_sim.core.pieces import BLOCK, blocks, for_each
-from ascend_sim.core.rounding import convert, flush_subnormals, rounded, to_hf32, widen
+from ascend_sim.core.rounding import convert, flush_subnormals, rounded, to_hf32, widen, widened_panels
 from ascend_sim.core.soc import Engine, Soc
 from ascend_sim.frontends.functions import invoke, python_function
 from ascend_sim.planning.arithmetic import Chip, KernelFault, copy_elements, elementwise
@@ -166,5 +166,6 @@ __all__ = [
     "stand_in",
     "to_hf32",
     "widen",
+    "widened_panels",
     "within_ulp",
 ]

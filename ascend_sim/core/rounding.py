@@ -3,13 +3,15 @@
 import functools
 import math
 import operator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal
 
 import ml_dtypes
 import numkong
 import numpy as np
 
 from ascend_sim.core.dtypes import BF16, BOOL, C32, C64, COMPLEX, F16, F32, F64, I16, I32, I64, INTEGERS, Array, DType
+from ascend_sim.core.formats import Shape
 from ascend_sim.core.pieces import BLOCK, blocks, for_each
 
 #: Below this size numpy's own conversions, slow per element, win by making one call.
@@ -60,19 +62,35 @@ def _is_row_major(values: Array) -> bool:
     )
 
 
-def _widen_bfloat16(values: Array) -> Array:
-    """A bfloat16 is the upper half of a float32, so its bits are copied to 32-bit integers that lie two bytes on.
+def _room_for_bfloat16(shape: Shape, order: Literal["C", "F"] = "C") -> tuple[Array, Array]:
+    """A float32 array, and 32-bit integers that lie two bytes further on. Copying bits to those widens them.
 
-    On a little-endian host, each integer then holds the upper half of one float, and zeros for the next one's lower.
+    A bfloat16 is the upper half of a float32. On a little-endian host, each integer holds the upper half of one float,
+    and zeros for the lower half of the next.
     """
-    memory = np.empty(values.size + 1, F32)
+    memory = np.empty(math.prod(shape) + 1, F32)
     memory[0] = 0
-    bits, shifted = values.view(np.uint16), np.ndarray(values.shape, np.uint32, memory, 2)
+    return np.ndarray(shape, F32, memory, 0, None, order), np.ndarray(shape, np.uint32, memory, 2, None, order)
+
+
+def _widen_bfloat16(values: Array) -> Array:
+    bits, (wide, shifted) = values.view(np.uint16), _room_for_bfloat16(values.shape)
     if values.size <= 4 * _PIECE:
         shifted[...] = bits
     else:
         for_each(lambda block: np.copyto(shifted[block], bits[block]), blocks(values.shape, _PIECE))
-    return np.ndarray(values.shape, F32, memory)
+    return wide
+
+
+def widened_panels(matrix: Array, columns: int) -> Iterator[Array]:
+    """A bfloat16 matrix as float32, that many columns at a time, in its memory order. A panel overwrites the last."""
+    bits, (rows, total) = matrix.view(np.uint16), matrix.shape
+    for start in range(0, total, columns):
+        if not start or start + columns > total:
+            shape = rows, min(columns, total - start)
+            wide, shifted = _room_for_bfloat16(shape, "F" if matrix.strides[0] < matrix.strides[1] else "C")
+        shifted[...] = bits[:, start : start + columns]
+        yield wide
 
 
 def _has_nan(values: Array) -> bool:

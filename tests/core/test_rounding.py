@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ascend_sim.core.dtypes import BF16, F16, F32
-from ascend_sim.core.rounding import every_value, rounded, store, widen
+from ascend_sim.core.rounding import every_value, rounded, store, widen, widened_panels
 
 
 def around_every_tie(dtype):
@@ -48,6 +48,17 @@ def test_widening_bfloat16_adds_sixteen_zero_bits(repeats, monkeypatch):
     np.full(bits.size + 1, np.nan, F32)  # leaves used memory for the result
     wide = widen(bits.view(BF16))
     assert wide.flags.carray and np.array_equal(wide.view(np.uint32), bits.astype(np.uint32) << 16)
+
+
+@pytest.mark.parametrize("columns", [16, 100, 255, 300])
+def test_panels_have_the_bits_and_the_memory_order_of_numpys_own(columns):
+    """BLAS sums in another order when a matrix is stored the other way round."""
+    dense = every_value(BF16).reshape(256, 256)
+    for matrix in dense, dense.T, dense[5:, 3:200], dense[5:, 3:200].T:
+        for start, panel in zip(range(0, matrix.shape[1], columns), widened_panels(matrix, columns), strict=True):
+            expected = matrix[:, start : start + columns].astype(F32)
+            assert (panel.shape, panel.tobytes()) == (expected.shape, expected.tobytes())
+            assert (panel.flags.carray, panel.flags.fortran) == (expected.flags.carray, expected.flags.fortran)
 
 
 @pytest.mark.parametrize("repeats", [1, 20_000])

@@ -130,6 +130,17 @@ def test_operators_load_when_they_are_first_called():
     assert (before, after) == ("[]", "['arithmetic', 'comparison', 'unary']")  # it uses kernels of the other two
 
 
+def test_a_device_that_replaces_an_unused_one_brings_its_own_mode():
+    need("torch")
+    code = """if True:
+        import ascend_sim.torch
+        from ascend_sim.frontends.torch.session import session
+        before = session.timing_only
+        ascend_sim.torch.enable(values=False)
+        print(before, session.timing_only)"""
+    assert python("-c", code) == "False True\n"
+
+
 def test_several_devices_in_one_process():
     need("torch")
     check("cards")

@@ -15,6 +15,7 @@ from ascend_ops.kernels.layout import copy_call, mover, swapped
 from ascend_ops.linalg.precision import ALLOW_FP32_DOWN_PRECISION, KEEP_DTYPE, USE_FP32_ADD, USE_HF32
 from ascend_sim import NotModelledError, TensorSpec
 from ascend_sim.authoring import (
+    BF16,
     BLOCK,
     F32,
     Array,
@@ -30,6 +31,7 @@ from ascend_sim.authoring import (
     on_cores,
     to_hf32,
     widen,
+    widened_panels,
     within_ulp,
 )
 
@@ -68,9 +70,13 @@ def _product(a: Array, b: Array, hf32_bits: int | None, out: Array | None) -> Ar
         product: Array = np.matmul(left, as_float32(b, hf32_bits), out=out)
         return product
     product = np.empty((*a.shape[:-1], b.shape[-1]), F32)
-    for start in range(0, b.shape[-1], columns):
-        part = slice(start, start + columns)
-        np.matmul(left, as_float32(b[:, part], hf32_bits), out=product[..., part])
+    starts = range(0, b.shape[-1], columns)
+    if b.dtype == BF16 and len(b) * columns <= _PANEL and min(b.strides) == b.itemsize:
+        panels = widened_panels(b, columns)  # with so little to multiply, a call for each panel would show
+    else:
+        panels = (as_float32(b[:, start : start + columns], hf32_bits) for start in starts)
+    for start in starts:
+        np.matmul(left, next(panels), out=product[..., start : start + columns])
     return product
 
 
