@@ -132,7 +132,10 @@ def _store_narrow(out: Array, values: Array, saturate: bool) -> bool:
     is_direct = out.flags.carray and out.shape == values.shape and not np.may_share_memory(out, values)
     narrow = out if is_direct else np.empty(values.shape, out.dtype)
     dense = values if values.flags.carray else values.copy()
-    numkong.astype(dense, "float16" if out.dtype == F16 else "bfloat16", out=narrow)
+    if out.dtype == F16:
+        numkong.astype(dense, "float16", out=narrow)
+    else:  # given the array, NumKong would run Python code to learn its dtype, and lose a Ctrl-C that came there
+        numkong.astype(dense, "bfloat16", out=numkong.from_pointer(narrow.ctypes.data, narrow.shape, "bfloat16"))
     if not is_direct:
         np.copyto(out, narrow)
     return saturated

@@ -1,4 +1,5 @@
 import struct
+import sys
 
 import numpy as np
 import pytest
@@ -59,6 +60,28 @@ def test_panels_have_the_bits_and_the_memory_order_of_numpys_own(columns):
             expected = matrix[:, start : start + columns].astype(F32)
             assert (panel.shape, panel.tobytes()) == (expected.shape, expected.tobytes())
             assert (panel.flags.carray, panel.flags.fortran) == (expected.flags.carray, expected.flags.fortran)
+
+
+@pytest.mark.parametrize("dtype", [F16, BF16])
+def test_ctrl_c_in_a_conversion_stays_what_it_is(dtype):
+    """Python can run a signal's handler wherever one of its functions starts, also one that C code has called."""
+    wide, narrow = np.ones(8192, F32), np.ones(8192, dtype)
+    for fatal in range(100):
+        countdown = iter(range(fatal, -100, -1))
+
+        def interrupt(frame, event, _, countdown=countdown):
+            if event == "call" and next(countdown) == 0:
+                raise KeyboardInterrupt
+
+        try:
+            sys.setprofile(interrupt)
+            store(narrow, wide), widen(narrow)
+        except KeyboardInterrupt:
+            continue
+        finally:
+            sys.setprofile(None)
+        break
+    assert fatal > 3 and next(countdown) == 0  # only the run with no interrupt came to its end
 
 
 @pytest.mark.parametrize("repeats", [1, 20_000])
