@@ -88,12 +88,17 @@ def elementwise(formula: Formula | PerArch[Formula]) -> Callable[..., None]:
 
     Inputs broadcast. The formula must treat each element by itself: it is applied to pieces, or to a table.
     """
-    chosen: dict[Arch, Formula] = {}
+    #: For each architecture, the formula and whether it is a ufunc.
+    chosen: dict[Arch, tuple[Formula, bool]] = {}
+
+    def choose(arch: Arch) -> tuple[Formula, bool]:
+        function = for_arch(formula, arch)
+        return chosen.setdefault(arch, (function, type(function) is np.ufunc))
 
     def compute(chip: Chip, out: Array, *inputs: Array, **attributes: Any) -> None:
-        function = chosen.get(chip.arch) or chosen.setdefault(chip.arch, for_arch(formula, chip.arch))
-        if type(function) is np.ufunc and out.dtype is inputs[0].dtype is inputs[-1].dtype is F32 and not attributes:
-            function(*inputs, out)  # the commonest case, which needs no rounding step
+        function, is_ufunc = chosen.get(chip.arch) or choose(chip.arch)
+        if is_ufunc and out.dtype is inputs[0].dtype is inputs[-1].dtype is F32 and not attributes:
+            function(*inputs, out=out)  # the commonest case, which needs no rounding step
         elif out.size <= BLOCK:
             chip.store(out, function(*map(widen, inputs), **attributes))
         else:

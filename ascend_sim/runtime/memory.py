@@ -39,6 +39,8 @@ class Memory:
         self._backend = backend
         self._tracer = tracer
         self._padding = backend.soc.malloc_padding
+        #: Added to a size before that is rounded down to the pool's grain.
+        self._slack = self._padding + _POOL_GRAIN - 1
         self.used = self.peak = self.reserved = self._workspace = 0
         self.live: dict[Allocation, Hold | None] = {}
         #: Filled by finalisers, which can run at any moment and so do nothing else.
@@ -69,7 +71,7 @@ class Memory:
 
     def _take(self, nbytes: int, kind: MemoryKind, stream: StreamState, site: CallSite) -> Allocation:
         if kind == "tensor" or kind == "workspace":
-            footprint = -(-(nbytes + self._padding) // _POOL_GRAIN) * _POOL_GRAIN if nbytes else 0
+            footprint = (nbytes + self._slack) & -_POOL_GRAIN if nbytes else 0
             previous = self._reusable(footprint, stream)
         else:
             footprint = 0 if kind == "pinned" else -(-nbytes // 32) * 32 + self._padding
@@ -87,7 +89,7 @@ class Memory:
 
     def lend(self, nbytes: int, stream: StreamState) -> Allocation | None:
         """A short cut for `allocate` and `give_back` of a workspace, if the stream has just had one of this size."""
-        blocks = self._cached.get(-(-(nbytes + self._padding) // _POOL_GRAIN) * _POOL_GRAIN)
+        blocks = self._cached.get((nbytes + self._slack) & -_POOL_GRAIN)
         if not blocks or self._dropped or self._tracer.recorders:
             return None
         last = blocks[-1]

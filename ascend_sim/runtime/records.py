@@ -14,6 +14,7 @@ EventKind = Literal["ex", "sync", "plain"]
 SignalKind = EventKind | Literal["notify"]
 #: A "storage" is a tensor's memory from a front end's own pool.
 MemoryKind = Literal["raw", "pinned", "tensor", "storage", "workspace"]
+_new_tuple = tuple.__new__
 
 
 @dataclass(slots=True)
@@ -76,7 +77,7 @@ class Allocation:
     hold: Hold | None = None
 
     def whole(self) -> Pointer:
-        return tuple.__new__(Pointer, (self, 0, self.nbytes))  # twice as quick as a named tuple's own constructor
+        return _new_tuple(Pointer, (self, 0, self.nbytes))  # twice as quick as a named tuple's own constructor
 
 
 class Pointer(NamedTuple):

@@ -15,8 +15,8 @@ from ascend_sim.runtime.records import HostCall
 from ascend_sim.runtime.tensor import Buffer, Tensor
 
 _MOST_KNOWN_CALLS = 2048
-#: `repeat`, its guard, and the front end's two functions.
-_OUR_FRAMES = 4
+#: `call_site`, `repeat`, its guard, and the front end's two functions.
+_OUR_FRAMES = 5
 
 
 @dataclass(slots=True)
@@ -53,7 +53,7 @@ class Repeater:
     @atomic
     def repeat(self, known: KnownCall, arguments: Sequence[Any], owner: Any) -> Tensor:
         """`empty` and `call` on the Device `owner`, with no look at the descriptors unless something is unusual."""
-        launcher, program, tensors = self._launcher, known.program, list(arguments[: known.inputs])
+        launcher, program, tensors = self._launcher, known.program, [*arguments[: known.inputs]]
         device, name = launcher.device, program.operator.name
         if (
             device.closed
@@ -66,7 +66,7 @@ class Repeater:
             output: Tensor = owner.empty(known.output.shape, known.output.dtype)
             owner.call(name, *tensors, *known.settings, output)
             return output
-        stream, site, buffer = owner._usable(None), call_site(_OUR_FRAMES + 1), Buffer(owner, None)
+        stream, site, buffer = owner._usable(None), call_site(_OUR_FRAMES), Buffer(owner, None)
         buffer._pointer = device.memory.allocate(known.output.span[1], "tensor", stream, site, buffer).whole()
         tensors.append(output := Tensor(buffer, known.output))
         device.calls += 2  # one for each phase

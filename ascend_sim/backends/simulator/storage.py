@@ -4,14 +4,16 @@ import mmap
 import sys
 
 import numpy as np
+from numpy import empty, ndarray  # every kernel needs these, and numpy is slow to give an attribute
 from numpy.lib.array_utils import byte_bounds
 
 from ascend_sim.core.descriptors import TensorSpec, byte_span
-from ascend_sim.core.dtypes import Array
+from ascend_sim.core.dtypes import U8, Array
 
 #: NaN in every float dtype, and -1 in every signed one.
 POISON = 0xFF
 _PAGE = 1 << 16
+_FILLED_AT_ONCE = 2 * _PAGE
 #: From this size on, memory is mapped so that the host does not count it against what it has.
 _MAPPED_FROM = 1 << 30
 MAP_NORESERVE = 0x4000
@@ -40,10 +42,10 @@ class Layout:
 
 def reserve(nbytes: int) -> Array:
     if nbytes < _MAPPED_FROM:
-        return np.empty(nbytes, np.uint8)
+        return empty(nbytes, U8)
     if sys.platform != "linux":
-        return np.frombuffer(mmap.mmap(-1, nbytes), np.uint8)
-    return np.frombuffer(mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE), np.uint8)
+        return np.frombuffer(mmap.mmap(-1, nbytes), U8)
+    return np.frombuffer(mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE), U8)
 
 
 class Storage:
@@ -57,16 +59,18 @@ class Storage:
     def array(self, layout: Layout, base: int, overwrite: bool = False) -> Array:
         """The view that `layout` describes, `base` bytes in. `overwrite` promises that all of it will be written."""
         if layout.high == layout.low:
-            return np.empty(layout.shape, layout.dtype)
+            return empty(layout.shape, layout.dtype)
         data = self._data
         if data is None or self._fresh_pages is not None:
             data = self._touch(base + layout.low, base + layout.high, overwrite and layout.dense)
-        return np.ndarray(layout.shape, layout.dtype, data, base + layout.offset, layout.strides)
+        if layout.dense:  # twice as quick as with None for the strides
+            return ndarray(layout.shape, layout.dtype, data, base + layout.offset)
+        return ndarray(layout.shape, layout.dtype, data, base + layout.offset, layout.strides)
 
     def untouched(self, layout: Layout, base: int) -> Array:
         """As `array`, but an item of its first axis is undefined until `reach` has named it."""
         data = self._touch(base + layout.low, base + layout.low + 1, False)
-        return np.ndarray(layout.shape, layout.dtype, data, base + layout.offset, layout.strides)
+        return ndarray(layout.shape, layout.dtype, data, base + layout.offset, layout.strides)
 
     def reach(self, view: Array, items: Array) -> None:
         if self._fresh_pages is not None and self._data is not None:
@@ -88,17 +92,17 @@ class Storage:
 
     def clear(self) -> None:
         """All zeros, which cost host memory only once they are written. A serving cache can be most of a card."""
-        self._data = np.zeros(self.nbytes, np.uint8) if self.nbytes < _MAPPED_FROM else reserve(self.nbytes)
+        self._data = np.zeros(self.nbytes, U8) if self.nbytes < _MAPPED_FROM else reserve(self.nbytes)
         self._fresh_pages = None
 
     def _touch(self, low: int, high: int, overwrite: bool) -> Array:
         if self._data is None:
-            if self.nbytes <= 2 * _PAGE:
-                self._data = np.empty(self.nbytes, np.uint8)
-                self._data.fill(POISON)
-            else:
-                self._data = reserve(self.nbytes)
-                self._fresh_pages = np.ones(-(-self.nbytes // _PAGE), bool)
+            if self.nbytes <= _FILLED_AT_ONCE:
+                self._data = data = empty(self.nbytes, U8)
+                data.fill(POISON)
+                return data
+            self._data = reserve(self.nbytes)
+            self._fresh_pages = np.ones(-(-self.nbytes // _PAGE), bool)
         if self._fresh_pages is not None:
             first, last = low // _PAGE, (high - 1) // _PAGE
             if overwrite:  # only the two end pages can keep any of their old bytes
@@ -123,4 +127,6 @@ class Scratch:
         self._data, self.nbytes = reserve(nbytes), nbytes
 
     def array(self, layout: Layout, base: int, overwrite: bool = False) -> Array:
-        return np.ndarray(layout.shape, layout.dtype, self._data, layout.offset, layout.strides)
+        if layout.dense:
+            return ndarray(layout.shape, layout.dtype, self._data, layout.offset)
+        return ndarray(layout.shape, layout.dtype, self._data, layout.offset, layout.strides)
