@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from ascend_sim.core.callsite import CallSite, describe
 from ascend_sim.core.errors import AclError, Status
 from ascend_sim.runtime.backend import Backend
-from ascend_sim.runtime.records import Allocation, Hold, MemoryKind, StreamState
+from ascend_sim.runtime.records import Allocation, Hold, MemoryKind, Pointer, StreamState
 from ascend_sim.runtime.tracer import Tracer
 from ascend_sim.trace import wording
 
@@ -48,6 +48,7 @@ class Memory:
         self._on_drop = self._dropped.append
         self._cached: dict[int, deque[Allocation]] = {}
         self._retiring: deque[Allocation] = deque()
+        self._lent: Any = (None,)  #: the pointer that `lend` gave last
         self.front_end_pool: FrontEndPool | None = None
         self._segments: dict[int, int] = {}  #: the sizes of what that pool holds, by address
 
@@ -66,7 +67,14 @@ class Memory:
             hold = Hold(owner, self._on_drop)
             hold.held = allocation
         self.live[allocation] = hold
-        self._count(allocation, allocation.footprint)
+        self.used += allocation.footprint
+        if self.used > self.peak:
+            self.peak = self.used
+        if kind == "workspace":
+            self._workspace += allocation.footprint
+        if self._tracer.recorders:
+            self._tracer.allocated(allocation)
+            self.sample()
         return allocation
 
     def _take(self, nbytes: int, kind: MemoryKind, stream: StreamState, site: CallSite) -> Allocation:
@@ -77,17 +85,15 @@ class Memory:
             footprint = 0 if kind == "pinned" else -(-nbytes // 32) * 32 + self._padding
             previous = None
         if previous is None:
-            address = self._reserve(nbytes, footprint, kind) if nbytes else 0
-            allocation = Allocation(address, nbytes, footprint, kind, site, {})
-        else:
-            # The new owner takes over the pending use, so that the block is not handed on or released too early.
-            ticket = previous.last_use.get(stream)
-            allocation = Allocation(previous.address, nbytes, footprint, kind, site, {})
-            if ticket or previous.inherited:
-                allocation.inherited = (stream, ticket) if ticket else previous.inherited
-        return allocation
+            return Allocation(
+                self._reserve(nbytes, footprint, kind) if nbytes else 0, nbytes, footprint, kind, site, {}
+            )
+        # The new owner takes over the pending use, so that the block is not handed on or released too early.
+        ticket = previous.last_use.get(stream)
+        inherited = (stream, ticket) if ticket else previous.inherited
+        return Allocation(previous.address, nbytes, footprint, kind, site, {}, inherited)
 
-    def lend(self, nbytes: int, stream: StreamState) -> Allocation | None:
+    def lend(self, nbytes: int, stream: StreamState) -> Pointer | None:
         """A short cut for `allocate` and `give_back` of a workspace, if the stream has just had one of this size."""
         blocks = self._cached.get((nbytes + self._slack) & -_POOL_GRAIN)
         if not blocks or self._dropped or self._tracer.recorders:
@@ -97,7 +103,9 @@ class Memory:
             return None
         if self.used + last.footprint > self.peak:
             self.peak = self.used + last.footprint
-        return last
+        if self._lent[0] is not last:
+            self._lent = last.whole()
+        return self._lent
 
     def reserve(self, nbytes: int) -> int | None:
         """Device memory for the front end's pool, or None if there is not enough."""
@@ -231,21 +239,16 @@ class Memory:
         del self.live[allocation]
         if not allocation.in_graph:
             allocation.handle = None  # queued work keeps what it needs of it
-        self._count(allocation, -allocation.footprint)
+        self.used -= allocation.footprint
+        if allocation.kind == "workspace":
+            self._workspace -= allocation.footprint
+        if self._tracer.recorders:
+            self._tracer.freed(allocation)
+            self.sample()
 
     def _release(self, allocation: Allocation) -> None:
         self.reserved -= allocation.footprint
         self._backend.release(allocation.address, allocation.kind == "pinned")
-
-    def _count(self, allocation: Allocation, change: int) -> None:
-        self.used += change
-        if self.used > self.peak:
-            self.peak = self.used
-        if allocation.kind == "workspace":
-            self._workspace += change
-        if self._tracer.recorders:
-            (self._tracer.allocated if allocation in self.live else self._tracer.freed)(allocation)
-            self.sample()
 
     def sample(self) -> None:
         for recorder in self._tracer.recorders:

@@ -53,8 +53,8 @@ class PlanLauncher:
         if not program.workspace_size:
             self.launch(call, program, tensors, None, stream)
             return
-        if workspace := device.memory.lend(program.workspace_size, stream):
-            self.launch(call, program, tensors, workspace.whole(), stream)
+        if lent := device.memory.lend(program.workspace_size, stream):
+            self.launch(call, program, tensors, lent, stream)
             return
         workspace = device.memory.allocate(program.workspace_size, "workspace", stream, call.site)
         try:

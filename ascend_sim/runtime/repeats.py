@@ -9,9 +9,10 @@ from ascend_sim.core.descriptors import TensorSpec
 from ascend_sim.planning.program import Program
 from ascend_sim.planning.registry import find_operator
 from ascend_sim.runtime.caches import CallKey
+from ascend_sim.runtime.commands import Launch
 from ascend_sim.runtime.interrupts import atomic
 from ascend_sim.runtime.plan import PlanLauncher
-from ascend_sim.runtime.records import HostCall
+from ascend_sim.runtime.records import HostCall, Pointer
 from ascend_sim.runtime.tensor import Buffer, Tensor
 
 _MOST_KNOWN_CALLS = 2048
@@ -33,7 +34,7 @@ class KnownCall:
 class Repeater:
     def __init__(self, launcher: PlanLauncher) -> None:
         self.lock = launcher.lock
-        self._launcher = launcher
+        self._launcher, self._device = launcher, launcher.device
         #: By whatever the front end tells its calls apart with.
         self.known: dict[object, KnownCall] = {}
 
@@ -41,11 +42,11 @@ class Repeater:
     def learn(self, signature: object, name: str, arguments: Sequence[Any]) -> None:
         """Of a call that has just been made, with tensors and settings that `signature` describes in full."""
         tensors: list[Tensor] = []
-        key = self._launcher.cache.key_of(name, arguments, tensors)[0]
+        key, addresses = self._launcher.cache.key_of(name, arguments, tensors)
         program, inputs = self._launcher.cache.programs.get(key), len(tensors) - 1
-        if program is None or program.shaped or program.described or not tensors[-1].size:
+        if program is None or program.shaped or program.described or program.tiling_refusal or not tensors[-1].size:
             return
-        if all(type(argument) is Tensor for argument in arguments[:inputs]) and _lie_apart(tensors):
+        if all(type(argument) is Tensor for argument in arguments[:inputs]) and len(set(addresses)) == len(addresses):
             if len(self.known) >= _MOST_KNOWN_CALLS:
                 self.known.clear()
             self.known[signature] = KnownCall(program, key, inputs, arguments[inputs:-1], tensors[-1].spec)
@@ -53,29 +54,42 @@ class Repeater:
     @atomic
     def repeat(self, known: KnownCall, arguments: Sequence[Any], owner: Any) -> Tensor:
         """`empty` and `call` on the Device `owner`, with no look at the descriptors unless something is unusual."""
-        launcher, program, tensors = self._launcher, known.program, [*arguments[: known.inputs]]
-        device, name = launcher.device, program.operator.name
+        device, program, inputs = self._device, known.program, arguments[: known.inputs]
+        name, pointers = program.operator.name, []
+        for tensor in inputs:
+            pointer = tensor.buffer._pointer
+            if tensor.device is owner and pointer[0].kind != "pinned":
+                pointers.append(pointer)
         if (
-            device.closed
+            len(pointers) < known.inputs
+            or (known.inputs > 1 and not _lie_apart(pointers))
+            or device.closed
             or device.captures
             or device.tracer.recorders
             or device.host.has_framework
-            or (known.inputs > 1 and not _lie_apart(tensors))
             or find_operator(name) is not program.operator
         ):
             output: Tensor = owner.empty(known.output.shape, known.output.dtype)
-            owner.call(name, *tensors, *known.settings, output)
+            owner.call(name, *inputs, *known.settings, output)
             return output
+
         stream, site, buffer = owner._usable(None), call_site(_OUR_FRAMES), Buffer(owner, None)
         buffer._pointer = device.memory.allocate(known.output.span[1], "tensor", stream, site, buffer).whole()
-        tensors.append(output := Tensor(buffer, known.output))
+        pointers.append(buffer._pointer)
+        output = Tensor(buffer, known.output)
         device.calls += 2  # one for each phase
         call = HostCall(device.calls, name, site, 0)
-        device.host.planned(call, launcher.vendor_cache.touch(known.key))
+        device.host.planned(call, self._launcher.vendor_cache.touch(known.key))
         call.start_ns = device.backend.now_ns
-        launcher.launch_pooled(call, program, tensors, stream)
+        workspace = None
+        if program.workspace_size and not (workspace := device.memory.lend(program.workspace_size, stream)):
+            self._launcher.launch_pooled(call, program, [*inputs, output], stream)
+            return output
+        device.submit(stream, Launch(call, program, pointers, workspace))
+        for observer in device.observers:
+            observer.launched(call, program)
         return output
 
 
-def _lie_apart(tensors: Sequence[Tensor]) -> bool:
-    return len({tensor.buffer.address for tensor in tensors}) == len(tensors)
+def _lie_apart(pointers: Sequence[Pointer]) -> bool:
+    return len({allocation.address + start for allocation, start, _ in pointers}) == len(pointers)

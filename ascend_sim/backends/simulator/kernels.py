@@ -65,6 +65,7 @@ class QueuedLaunch:
     workspace_needed: int  #: of the stream's scratch
     shapes: dict[int, Shape] | None  #: the command's
     faults: bool = False  #: its first kernel touches memory that it must not
+    begun_ns: int = 0  #: while it lags, the time at which the host began to launch its kernels
 
 
 class Engines:

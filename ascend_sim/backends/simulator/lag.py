@@ -26,8 +26,7 @@ class Lag:
         self._scheduler = system.shared(Scheduler)
         self._due = system.shared(Effects).due
         self._stream: SimulatedStream | None = None
-        #: Each with the time at which its first kernel is launched.
-        self._behind: deque[tuple[QueuedLaunch, int]] = deque()
+        self._behind: deque[QueuedLaunch] = deque()
         self._kernels = 0
 
     def takes(self, launch: QueuedLaunch) -> bool:
@@ -41,9 +40,8 @@ class Lag:
         system.vain_polls = 0
         self._kernels += kernels
         stream.since_replay += kernels
-        first_ns = host.phase_2_ns + host.costs.launch_ns
-        start_ns = host.pay(launch.call, first_ns + (kernels - 1) * host.costs.launch_ns)
-        self._behind.append((launch, start_ns + first_ns))
+        launch.begun_ns = host.pay(launch.call, host.phase_2_ns + kernels * host.costs.launch_ns) + host.phase_2_ns
+        self._behind.append(launch)
         return True
 
     def _catch_up(self) -> None:
@@ -51,8 +49,10 @@ class Lag:
         now_ns, each_ns, end_ns = self._system.now_ns, self._host.costs.launch_ns, 0
         count, compute = self._scheduler.activity.kernel_ran_alone, self._launches.compute
         while self._behind:
-            launch, launch_ns = self._behind[0]
+            launch = self._behind[0]
+            launch_ns = launch.begun_ns
             for ready in launch.steps:
+                launch_ns += each_ns
                 start_ns = launch_ns if launch_ns > end_ns else end_ns
                 end_ns = start_ns + ready.demand.duration_ns
                 if end_ns > now_ns:
@@ -61,18 +61,18 @@ class Lag:
                 count(start_ns, end_ns, ready.demand.trust)
                 if launch.blocks is not None:
                     self._due.append((compute, (launch, ready), launch.stream, launch.ticket, end_ns))
-                launch_ns += each_ns
             launch.stream.passed = launch.ticket
             self._behind.popleft()
 
     def _hand_over(self, first: ReadyStep, start_ns: int) -> None:
         """Gives the scheduler the first kernel that has not ended, and those after it."""
-        stream, each_ns = self._behind[0][0].stream, self._host.costs.launch_ns
+        stream, each_ns = self._behind[0].stream, self._host.costs.launch_ns
         while self._behind:
-            launch, launch_ns = self._behind.popleft()
+            launch = self._behind.popleft()
+            launch_ns = launch.begun_ns
             for ready, task in zip(launch.steps, self._launches.tasks(launch), strict=True):
-                task.stream, task.launch_ns, task.ticket = stream, launch_ns, launch.ticket - 1
                 launch_ns += each_ns
+                task.stream, task.launch_ns, task.ticket = stream, launch_ns, launch.ticket - 1
                 if stream.tasks or ready is first:
                     stream.tasks.append(task)
             task.ticket = launch.ticket
