@@ -36,14 +36,14 @@ class Activity:
         self._kernels += 1
         self._by_trust[trust] += duration_ns
 
-    def kernel_ran_alone(self, start_ns: int, end_ns: int, trust: str) -> None:
+    def kernel_ran_alone(self, start_ns: int, duration_ns: int, trust: str) -> None:
         """It began and ended with nothing else on the devices."""
         if start_ns > self._counted_ns:
             self._before_chain = self._device_ns, self._communication_ns
-        self._counted_ns = end_ns
-        self._device_ns += end_ns - start_ns
+        self._counted_ns = start_ns + duration_ns
+        self._device_ns += duration_ns
         self._kernels += 1
-        self._by_trust[trust] += end_ns - start_ns
+        self._by_trust[trust] += duration_ns
 
     def copy_began(self, now_ns: int) -> None:
         """Its time is the host's, but the chain goes on through it."""

@@ -126,8 +126,8 @@ class Simulator:
             if self._effects.due:
                 self._effects.apply_due()
             launch = self._launches.admit(command, stream, stream.issued + 1)
-            is_plain = launch.steps and not (self._recorders or call.replayed or command.is_inner or launch.faults)
-            if is_plain and self._lag.takes(launch):
+            is_special = call.replayed or command.is_inner or launch.faults or launch.shapes is not None
+            if launch.steps and not (is_special or self._recorders) and self._lag.takes(launch):
                 return
             tasks = self._launches.tasks(launch, command.is_inner)
         if tasks:

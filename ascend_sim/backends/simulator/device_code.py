@@ -88,7 +88,7 @@ class CodeLaunches:
                 step = replace(ready.step, engine=run.engine)
                 timed.append(replace(ready, step=step, estimate=run.estimate, demand=demand, pipes=run.pipes))
                 continue
-            runner.run(launch, ready, blocks)
+            runner.run((launch, ready))
             timed.append(ready)
             for slot, layout, _ in ready.operands[len(ready.step.inputs) :]:
                 if layout is not None and slot != WORKSPACE_SLOT:

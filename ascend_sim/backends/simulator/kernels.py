@@ -41,6 +41,8 @@ class ReadyStep:
     #: reverse, so that an unwritten input is poisoned before an output over the same bytes claims to overwrite them.
     operands: list[tuple[int, Layout | None, Any]]
     audit: Audit | None
+    #: Whether its paged tensors can be left untouched, but for the items that it reaches.
+    spares_paged: bool
     pipes: PipeUse | None = None  #: of Ascend C code that has run
 
 
@@ -66,6 +68,9 @@ class QueuedLaunch:
     shapes: dict[int, Shape] | None  #: the command's
     faults: bool = False  #: its first kernel touches memory that it must not
     begun_ns: int = 0  #: while it lags, the time at which the host began to launch its kernels
+
+
+LaunchedKernel = tuple[QueuedLaunch, ReadyStep]
 
 
 class Engines:
@@ -143,7 +148,8 @@ class Engines:
         ]
         demand = self._demand(self._units[Engine(step.engine)], estimate)
         compute = functools.partial(step.compute, **step.attributes) if step.attributes else step.compute
-        return ReadyStep(step, compute, estimate, demand, operands[::-1], audit)
+        spares_paged = bool(step.kernel.paged) and (audit is None or audit.spares_paged)
+        return ReadyStep(step, compute, estimate, demand, operands[::-1], audit, spares_paged)
 
     def demand_of(self, engine: Engine, estimate: Estimate) -> EngineDemand:
         return self._demand(self._units[engine], estimate)

@@ -5,6 +5,7 @@ and no timer. The times are those that the scheduler would give, and it takes ov
 """
 
 from collections import deque
+from typing import Any
 
 from ascend_sim.backends.simulator.effects import Effects
 from ascend_sim.backends.simulator.host import SimulatedHost
@@ -14,8 +15,7 @@ from ascend_sim.backends.simulator.scheduler import Scheduler, SimulatedStream
 from ascend_sim.runtime.system import System
 
 #: In kernels. Every SoC's queue holds far more, so the host never has to wait for room.
-#: More would only wake Python's garbage collector.
-MOST_BEHIND = 64
+MOST_BEHIND = 128
 
 
 class Lag:
@@ -45,24 +45,31 @@ class Lag:
         return True
 
     def _catch_up(self) -> None:
+        stream: Any = self._stream
         self._stream, self._kernels = None, 0
-        now_ns, each_ns, end_ns = self._system.now_ns, self._host.costs.launch_ns, 0
-        count, compute = self._scheduler.activity.kernel_ran_alone, self._launches.compute
-        while self._behind:
-            launch = self._behind[0]
+        behind, due, compute = self._behind, self._due, self._launches.compute
+        count, now_ns, each_ns = (
+            self._scheduler.activity.kernel_ran_alone,
+            self._system.now_ns,
+            self._host.costs.launch_ns,
+        )
+        end_ns = 0
+        while behind:
+            launch = behind.popleft()
             launch_ns = launch.begun_ns
             for ready in launch.steps:
+                demand = ready.demand
                 launch_ns += each_ns
                 start_ns = launch_ns if launch_ns > end_ns else end_ns
-                end_ns = start_ns + ready.demand.duration_ns
+                end_ns = start_ns + demand.duration_ns
                 if end_ns > now_ns:
+                    behind.appendleft(launch)
                     self._hand_over(ready, start_ns)
                     return
-                count(start_ns, end_ns, ready.demand.trust)
+                count(start_ns, demand.duration_ns, demand.trust)
                 if launch.blocks is not None:
-                    self._due.append((compute, (launch, ready), launch.stream, launch.ticket, end_ns))
-            launch.stream.passed = launch.ticket
-            self._behind.popleft()
+                    due.append((compute, (launch, ready), stream, launch.ticket, end_ns))
+            stream.passed = launch.ticket
 
     def _hand_over(self, first: ReadyStep, start_ns: int) -> None:
         """Gives the scheduler the first kernel that has not ended, and those after it."""

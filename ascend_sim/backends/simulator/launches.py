@@ -9,13 +9,13 @@ from ascend_sim.backends.simulator.host import SimulatedHost
 from ascend_sim.backends.simulator.kernels import (
     NO_POINTER,
     Engines,
+    LaunchedKernel,
     QueuedLaunch,
     ReadyProgram,
-    ReadyStep,
     cost_fields,
 )
 from ascend_sim.backends.simulator.routine import pass_routine
-from ascend_sim.backends.simulator.runner import KernelRunner, fault
+from ascend_sim.backends.simulator.runner import KernelRunner, fault, writes_over_an_input
 from ascend_sim.backends.simulator.sanitizer import Footprint, Sanitizer
 from ascend_sim.backends.simulator.scheduler import QueuedTask, SimulatedStream
 from ascend_sim.backends.simulator.storage import Layout
@@ -23,13 +23,10 @@ from ascend_sim.core.errors import AclError, NotModelledError, Status
 from ascend_sim.planning.operands import place_of
 from ascend_sim.planning.program import Program
 from ascend_sim.planning.steps import Step
-from ascend_sim.runtime import interrupts
 from ascend_sim.runtime.commands import Launch
 from ascend_sim.runtime.records import HostCall, Pointer
 from ascend_sim.runtime.reporter import Reporter
 from ascend_sim.runtime.tracer import Tracer
-
-_Kernel = tuple[QueuedLaunch, ReadyStep]
 
 
 class Launches:
@@ -53,6 +50,8 @@ class Launches:
         self._values = values
         self._code = code
         self._runner = KernelRunner(engines.costs.soc, reporter, self._gives_way)
+        #: The effect of a kernel whose launch sets no shapes.
+        self.compute = self._runner.run
 
     def admit(self, command: Launch, stream: SimulatedStream, ticket: int) -> QueuedLaunch:
         """Shows it to the sanitizer, which may raise."""
@@ -176,30 +175,22 @@ class Launches:
     def _make_due(self, task: QueuedTask) -> None:
         launch = task.payload[0]
         if launch.blocks is not None:
-            self._effects.due.append((self.compute, task.payload, launch.stream, launch.ticket, task.end_ns))
+            compute = self.compute if launch.shapes is None else self._compute_shaped
+            self._effects.due.append((compute, task.payload, launch.stream, launch.ticket, task.end_ns))
 
     def _kernel_faulted(self, task: QueuedTask) -> None:
         launch = task.payload[0]
         self._effects.due.append((self._fail, task.payload, launch.stream, launch.ticket, task.end_ns))
         self._kernel_ended(task)
 
-    def _fail(self, kernel: _Kernel) -> None:
+    def _fail(self, kernel: LaunchedKernel) -> None:
         launch, ready = kernel
         launch.stream.fault = fault(ready.step.engine, ready.step.soc)
 
-    def compute(self, kernel: _Kernel) -> None:
+    def _compute_shaped(self, kernel: LaunchedKernel) -> None:
         launch, ready = kernel
-        if launch.blocks is None:
-            return
-        try:
-            self._runner.run(launch, ready, launch.blocks)
-        except interrupts.KernelAbandoned:
-            if _writes_over_an_input(launch, ready.step):
-                launch.blocks = None
-                problem = f"kernel {ready.step.type} of {launch.call.name} works in place, and a second Ctrl-C stopped"
-                self._reporter.pending.append(NotModelledError(f"{problem} it halfway; its output is undefined"))
-            raise
-        if launch.shapes is not None:
+        if launch.blocks is not None:
+            self.compute(kernel)
             _mark_leading_elements(launch, ready.step, launch.blocks)
 
     def _gives_way(self) -> bool:
@@ -208,15 +199,7 @@ class Launches:
         if running is None or running is self._effects.restarted:
             return False
         launch, ready = running[1]
-        return not _writes_over_an_input(launch, ready.step)
-
-
-def _writes_over_an_input(launch: QueuedLaunch, step: Step) -> bool:
-    def storages(operands: Any) -> set[object]:
-        places = (place_of(x) for x in operands if x is not None)
-        return {place if place.slot is None else launch.pointers[place.slot].allocation for place in places}
-
-    return not storages(step.outputs).isdisjoint(storages(step.inputs))
+        return not writes_over_an_input(launch, ready.step)
 
 
 def _mark_leading_elements(launch: QueuedLaunch, step: Step, blocks: list[Any] | None) -> None:
