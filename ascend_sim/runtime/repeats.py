@@ -57,9 +57,9 @@ class Repeater:
         device, program, inputs = self._device, known.program, arguments[: known.inputs]
         name, pointers = program.operator.name, []
         for tensor in inputs:
-            pointer = tensor.buffer._pointer
-            if tensor.device is owner and pointer[0].kind != "pinned":
-                pointers.append(pointer)
+            allocation = tensor.buffer._pointer.allocation
+            if tensor.device is owner and allocation.freed is None and allocation.kind != "pinned":
+                pointers.append(tensor.buffer._pointer)
         if (
             len(pointers) < known.inputs
             or (known.inputs > 1 and not _lie_apart(pointers))

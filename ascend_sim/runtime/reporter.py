@@ -68,8 +68,8 @@ class Reporter:
     def raise_pending(self) -> None:
         """Raises the first; the others are mostly its consequences, and stay in `findings`."""
         if self.pending:
-            first, *others = self.pending
-            self.pending.clear()
-            if others:
-                first.add_note(f"{len(others)} more errors followed; sanitizer errors are in npu.findings")
-            raise first
+            if others := len(self.pending) - 1:
+                self.pending[0].add_note(f"{others} more errors followed; sanitizer errors are in npu.findings")
+            del self.pending[1:]
+            # A variable for it would make a cycle, which keeps the caller's tensors until Python collects garbage.
+            raise self.pending.pop()

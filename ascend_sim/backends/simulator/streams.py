@@ -139,7 +139,7 @@ class Streams:
             stream.fault = None
         self._orphaned_faults = [stream for stream in self._orphaned_faults if stream.fault]
         if faults:
-            raise faults[-1]
+            raise faults.pop()  # see `Reporter.raise_pending`
 
     def _learn(self, target: SimulatedStream | EventState | None) -> None:
         learn = self._ordering.host_learns
