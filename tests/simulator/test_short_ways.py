@@ -19,12 +19,11 @@ from ascend_sim.runtime.internals import close_device, repeater_of, set_current_
 from ascend_sim.runtime.repeats import Repeater
 
 SIDE = 16
-#: Each step of a program, and how often it comes. The first ones launch.
-STEPS = {
-    **{"frac": 20, "add": 12, "in_place": 5, "long_kernel": 3, "gather": 3, "into_part": 4, "own_workspace": 4},
-    **{"empty": 1, "free": 0.3, "refill": 2, "idle": 6, "totals": 3, "passed": 3, "read": 2, "copy": 1},
-    **{"other_stream": 1.5, "hand_over": 2, "query": 2, "synchronize": 1, "profile": 0.5, "neighbour": 1},
-}
+#: Each step of a program, and how often it comes.
+LAUNCHES = {"frac": 20, "add": 12, "in_place": 5, "long_kernels": 3, "gather": 3, "into_part": 6, "own_workspace": 6}
+MEMORY = {"empty": 1, "free": 0.3, "refill": 2, "in_workspace": 1, "read": 2, "copy": 1}
+LOOKS = {"idle": 6, "totals": 3, "passed": 3, "query": 2, "synchronize": 2, "drain": 1, "profile": 0.5}
+STEPS = LAUNCHES | MEMORY | LOOKS | {"other_stream": 1.5, "hand_over": 2, "neighbour": 1}
 
 
 class Program:
@@ -32,14 +31,14 @@ class Program:
 
     def __init__(self, seed, task_queue, **options):
         self.draw, self.log = random.Random(seed), []
-        self.npu = sim.open_device("Ascend910B3", **options)
+        self.npu = sim.open_device("Ascend910B3", host_speed=(1, 8)[seed % 4 // 2], **options)
         self.beside = open_beside(self.npu, 1).empty((4,), "float32")
         self.state = state_of(self.npu)
         if task_queue is not None:
             self.state.host.serve_torch(task_queue)
         self.streams = [self.npu.default_stream]
         self.tensors = [self.values() for _ in range(4)]
-        self.large = self.npu.tensor(np.ones((512, 512), "float32"))
+        self.large = self.npu.tensor(np.ones((256, 256), "float32"))
         self.indices = [self.npu.tensor(np.arange(SIDE) + shift) for shift in (0, 0, 0, 1)]
         self.workspace = self.npu.malloc(1 << 14)
         self.profiles, self.traces = contextlib.ExitStack(), []
@@ -63,21 +62,28 @@ class Program:
     def in_place(self):
         ops.frac_(self.pick())
 
-    def long_kernel(self):
-        ops.matmul(self.large, self.large[:, :SIDE] if self.state.options.values else self.large)
+    def long_kernels(self):
+        """Each lasts until after the next is launched. The host comes back as the last one runs, or later."""
+        for _ in range(3):
+            ops.matmul(self.large, self.large)
+        self.state.spend(self.draw.randrange(60_000))
+        return self.draw.choice([self.synchronize, self.totals])()
 
     def gather(self):
         return self.keep(ops.index_select(self.pick(), 0, self.draw.choice(self.indices)))
 
     def into_part(self):
-        first, second = self.draw.choices([0, 4, 8], k=2)
-        source, target = self.pick()[first : first + 8], self.pick()
-        past_the_end = target.as_strided((8, SIDE), None, 9 * SIDE)
-        ops.frac(source, out=past_the_end if self.draw.random() < 0.1 else target[second : second + 8])
+        source = self.pick()
+        target = self.draw.choice([source, self.pick()])
+        row = self.draw.choice([4, 4, 8, 9])  # over the source, beside it, or past the end
+        self.npu.call("aclnnNeg", source[:8], target.as_strided((8, SIDE), None, row * SIDE))
 
     def own_workspace(self):
-        out = self.pick()
-        self.npu.plan("aclnnFrac", self.pick(), out).launch(self.draw.choice([self.workspace, out.buffer, None]))
+        plan = self.npu.plan("aclnnFrac", self.pick(), self.pick())
+        plan.launch(self.draw.choice([self.workspace] * 4 + [self.workspace[:8], None]))
+
+    def in_workspace(self):
+        return self.keep(self.npu.view(self.workspace, (SIDE, SIDE), "float32"))
 
     def empty(self):
         return self.keep(self.npu.empty((SIDE, SIDE), "float32"))
@@ -119,6 +125,9 @@ class Program:
 
     def synchronize(self):
         self.npu.synchronize()
+
+    def drain(self):
+        self.state.drain()
 
     def profile(self):
         self.profiles.close()
