@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ascend_ops.reduce import row_sums
 from ascend_sim.authoring import (
     BF16,
     BLOCK,
@@ -105,11 +106,15 @@ def _sum(x: Array, axes: Shape) -> Array:
 def _sum_rows(x: Array) -> Array:
     rows = x.reshape(-1, x.shape[-1])
     sums = np.empty(len(rows), widen(x[:0]).dtype)
+    compiled = row_sums.compiled_for(x)
 
     def add_up(block: tuple[Any, ...]) -> None:
-        sums[block] = widen(rows[block], for_sums=True).sum(1, dtype=sums.dtype)
+        if compiled:
+            sums[block] = compiled(rows[block])
+        if not compiled or np.isnan(sums[block]).any():  # which of two NaNs survives is numpy's choice
+            sums[block] = widen(rows[block], for_sums=True).sum(1, dtype=sums.dtype)
 
-    for_each(add_up, blocks(sums.shape, max(1, _PIECE // x.shape[-1])))
+    for_each(add_up, blocks(sums.shape, max(1, (8 if compiled else 1) * _PIECE // x.shape[-1])))
     return sums.reshape(*x.shape[:-1], 1)
 
 
@@ -149,6 +154,18 @@ def _mean(x: Array, axes: Shape) -> Any:
     return (total - np.fmod(total, count)) // count
 
 
+def _summing(formula: Callable[[Array, Shape], Any], prepare: Callable[[Array], Array]) -> Callable[..., None]:
+    in_parts = reduction(formula, prepare)
+
+    def compute(chip: Chip, out: Array, x: Array, *, axes: Shape, keep: bool, **_: object) -> None:
+        if axes == (x.ndim - 1,) and row_sums.compiled_for(x):  # it needs no copy, and so no parts
+            chip.store(out, formula(x, axes).reshape(out.shape))
+        else:
+            in_parts(chip, out, x, axes=axes, keep=keep)
+
+    return compute
+
+
 def _summed_by(entry_point: str) -> Callable[..., list[PublicCall]]:
     def hardware(out: Operand, x: Operand, *, axes: Shape, keep: bool) -> list[PublicCall]:
         # To the public call, no axes would mean all of them.
@@ -178,14 +195,14 @@ REDUCE_SUM = reducing(
     "ReduceSum",
     infer=lambda x, axes, keep: _infer(x, axes=axes, keep=keep, dtype=I64 if x.dtype == BOOL else None),
     engine=on_cores(dtype_table(F32, F16, dav_1001=[I32], dav_2002=[I64], a2_kernels=[BF16, I32, I64], regbase=[BOOL])),
-    compute=reduction(_sum, prepare=lambda x: x.astype(I64) if x.dtype == BOOL else x),
+    compute=_summing(_sum, prepare=lambda x: x.astype(I64) if x.dtype == BOOL else x),
     fidelity=UNKNOWN_ORDER,
     hardware=_summed_by("aclnnReduceSum"),
 )
 REDUCE_MEAN = reducing(
     "ReduceMean",
     engine=on_cores({F32, F16, BF16}),
-    compute=reduction(_mean, prepare=np.asarray),
+    compute=_summing(_mean, prepare=np.asarray),
     fidelity=UNKNOWN_ORDER,
     ai_cpu_fidelity=replace(UNKNOWN_ORDER, note="a chosen tolerance; integers sum in 64 bits and truncate (inferred)"),
     hardware=_summed_by("aclnnMean"),
