@@ -1,12 +1,11 @@
 """What devices share: the host's clock and threads, simulated time, and the judgement that nothing can move."""
 
+import functools
 import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
-
-import simpy
 
 from ascend_sim.runtime.interrupts import wrap_handlers
 
@@ -53,12 +52,17 @@ class System:
         self.waits_until_ns: float | None = None
         #: Set while the devices have been left behind the host's clock, with no timer. It brings them up to it.
         self.lag: Callable[[], None] | None = None
-        self._devices = simpy.Environment()
         #: Most of the time one kernel runs, and so one timer is set. It needs no place in simpy's queue.
         self._lone: Timer | None = None
         self._timers = 0
         self._next_ns: Any = _NEVER
         self._parts: dict[Any, Any] = {}
+
+    @functools.cached_property
+    def _devices(self) -> Any:
+        import simpy  # slow to import, and a program with one stream may never need it
+
+        return simpy.Environment()
 
     def shared(self, make: Callable[[Self], Part]) -> Part:
         """The one `make(system)` of this system, for what its devices' back ends have in common."""
