@@ -28,13 +28,12 @@ from ascend_sim.runtime.records import EventKind, MemoryKind, StreamState
 from ascend_sim.runtime.repeats import Repeater
 from ascend_sim.runtime.state import DeviceState
 from ascend_sim.runtime.streams import Event, Stream, usable
-from ascend_sim.runtime.tensor import Buffer, Tensor, require_own, write_values
+from ascend_sim.runtime.tensor import NO_POINTER_YET, Buffer, Tensor, require_own, write_values
 from ascend_sim.runtime.transfers import Bytes
 from ascend_sim.timing.totals import Totals
 from ascend_sim.trace import Trace
 
 _entered: ContextVar[tuple[Device, ...]] = ContextVar("entered devices", default=())
-_NO_POINTER: Any = None
 
 
 def current_device() -> Device:
@@ -122,7 +121,7 @@ class Device:
         return self._allocate(operator.index(nbytes), kind)
 
     def _allocate(self, nbytes: int, kind: MemoryKind) -> Buffer:
-        buffer = Buffer(self, _NO_POINTER)
+        buffer = Buffer(self, NO_POINTER_YET)
         streams = self._thread.streams.get(self._state) or self._entered_streams()
         buffer._pointer = self._state.allocate(buffer, nbytes, kind, streams[-1]._state)
         return buffer

@@ -48,7 +48,7 @@ class Memory:
         self._on_drop = self._dropped.append
         self._cached: dict[int, deque[Allocation]] = {}
         self._retiring: deque[Allocation] = deque()
-        self._lent: Any = (None,)  #: the pointer that `lend` gave last
+        self._lent: Pointer | None = None  #: what `lend` gave last
         self.front_end_pool: FrontEndPool | None = None
         self._segments: dict[int, int] = {}  #: the sizes of what that pool holds, by address
 
@@ -103,7 +103,7 @@ class Memory:
             return None
         if self.used + last.footprint > self.peak:
             self.peak = self.used + last.footprint
-        if self._lent[0] is not last:
+        if self._lent is None or self._lent.allocation is not last:
             self._lent = last.whole()
         return self._lent
 

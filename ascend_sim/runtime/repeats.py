@@ -13,7 +13,7 @@ from ascend_sim.runtime.commands import Launch
 from ascend_sim.runtime.interrupts import atomic
 from ascend_sim.runtime.plan import PlanLauncher
 from ascend_sim.runtime.records import HostCall, Pointer
-from ascend_sim.runtime.tensor import Buffer, Tensor
+from ascend_sim.runtime.tensor import NO_POINTER_YET, Buffer, Tensor
 
 _MOST_KNOWN_CALLS = 2048
 #: `call_site`, `repeat`, its guard, and the front end's two functions.
@@ -73,7 +73,7 @@ class Repeater:
             owner.call(name, *inputs, *known.settings, output)
             return output
 
-        stream, site, buffer = owner._usable(None), call_site(_OUR_FRAMES), Buffer(owner, None)
+        stream, site, buffer = owner._usable(None), call_site(_OUR_FRAMES), Buffer(owner, NO_POINTER_YET)
         buffer._pointer = device.memory.allocate(known.output.span[1], "tensor", stream, site, buffer).whole()
         pointers.append(buffer._pointer)
         output = Tensor(buffer, known.output)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
-from ascend_sim.runtime.interrupts import wrap_handlers
+from ascend_sim.runtime.interrupts import atomic, wrap_handlers
 
 Part = TypeVar("Part")
 
@@ -77,8 +77,13 @@ class System:
 
     def catch_up(self) -> None:
         """Comes before any look at how far the devices are."""
-        if lag := self.lag:
-            self.lag = None
+        if self.lag:
+            self._end_lag()
+
+    @atomic  # since a mere look may come from outside any call
+    def _end_lag(self) -> None:
+        lag, self.lag = self.lag, None
+        if lag:
             lag()
 
     def set_timer(self, time_ns: int, callback: Callable[[Timer], None], value: Any) -> Timer:

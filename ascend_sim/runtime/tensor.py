@@ -21,6 +21,9 @@ from ascend_sim.runtime.records import HostCall, Pointer
 from ascend_sim.runtime.state import DeviceState
 from ascend_sim.runtime.streams import usable
 
+#: A buffer exists before its allocation, which has to know its owner.
+NO_POINTER_YET: Any = None
+
 
 class Buffer:
     """Device memory or pinned host memory. `buffer[a:b]` is a part of it, in bytes."""

@@ -212,7 +212,7 @@ class Collectives:
         if self._tracer.recorders:
             self._tracer.collective(command, **task.times)
         if self._values:
-            self._system.shared(Effects).due.append((_write_targets, task))
+            self._system.shared(Effects).add(_write_targets, task)
 
 
 def _write_targets(task: QueuedTask) -> None:

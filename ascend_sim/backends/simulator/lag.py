@@ -48,17 +48,13 @@ class Lag:
         stream: Any = self._stream
         self._stream, self._kernels = None, 0
         behind, due, compute = self._behind, self._due, self._launches.compute
-        count, now_ns, each_ns = (
-            self._scheduler.activity.kernel_ran_alone,
-            self._system.now_ns,
-            self._host.costs.launch_ns,
-        )
-        end_ns = 0
+        count = self._scheduler.activity.kernel_ran_alone
+        now_ns, each_ns, end_ns = self._system.now_ns, self._host.costs.launch_ns, 0
         while behind:
             launch = behind.popleft()
             launch_ns = launch.begun_ns
             for ready in launch.steps:
-                demand = ready.demand
+                demand: Any = ready.demand  # a kernel's always has a trust
                 launch_ns += each_ns
                 start_ns = launch_ns if launch_ns > end_ns else end_ns
                 end_ns = start_ns + demand.duration_ns

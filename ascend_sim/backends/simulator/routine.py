@@ -37,9 +37,7 @@ def pass_routine(
             may_overlap = block in blocks and (access.endangers or access.is_workspace)
             if may_overlap or (allocation.former and ordering.has_several_streams):
                 return None
-        elif (
-            block.written.known is not True and is_enabled and block.written.first_gap(access.layout, base) is not None
-        ):
+        elif is_enabled and block.written.first_gap(access.layout, base) is not None:
             return None
         blocks[access.slot] = block
     if not is_enabled:
