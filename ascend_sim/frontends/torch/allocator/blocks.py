@@ -120,6 +120,9 @@ class LastOwners:
     def note(self, owner: Allocation) -> None:
         start, end = owner.address, owner.address + owner.nbytes
         first, stop = bisect_right(self._ends, start), bisect_left(self._starts, end)
+        if first < stop and self._starts[first] == start and self._ends[first] == end:
+            self._owners[first] = owner
+            return
         starts, ends, owners = [start], [end], [owner]
         if first < stop:
             if self._starts[first] < start:

@@ -15,7 +15,7 @@ from ascend_sim.frontends.torch import compat, compat_tracing
 from ascend_sim.frontends.torch.compat import Function, Implementation
 from ascend_sim.frontends.torch.kernels import find
 from ascend_sim.frontends.torch.meta_forms import symbolic_shapes, tracing
-from ascend_sim.frontends.torch.routes.table import Destination, Target, is_number, number, on_device, route
+from ascend_sim.frontends.torch.routes.table import Destination, Target, is_number, on_device, route
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import (
     Blank,
@@ -78,8 +78,8 @@ def _invoke(operator: Operator, given: Sequence[Any], out: Destination, dtypes: 
         elif c_type == "aclScalar*" or (c_type == "aclTensor*" and operator.pointwise and is_number(value)):
             if parameter.is_output or (at == 0 and out is Target.SELF):
                 raise mixed_devices(value)
-            inputs[at] = number(value)
-            described[at] = TensorSpec((), device_dtype(value.dtype)) if isinstance(value, Tensor) else value
+            if isinstance(value, Tensor):
+                inputs[at], described[at] = value.item(), TensorSpec((), device_dtype(value.dtype))
             numbers += [at] * (c_type == "aclTensor*")
         elif c_type == "aclTensor*":
             described[at] = value.spec
@@ -97,14 +97,14 @@ def _invoke(operator: Operator, given: Sequence[Any], out: Destination, dtypes: 
         call(operator.name, *inputs)
         return next((x for x, p in zip(given, operator.inputs, strict=True) if p.is_output), None)
     if out is None:
-        outputs, passed = zip(*map(_allocated, blanks), strict=True)
+        outputs, passed = _allocated(blanks)
     else:
-        outputs = passed = (_destination(out, given[0], blanks[0], operator),)
+        outputs = passed = [_destination(out, given[0], blanks[0], operator)]
     if out is Target.SELF and operator.in_place_form:
         call(operator.in_place_form, *inputs)
     else:
         call(operator.name, *operator.with_outputs(inputs, passed))
-    return outputs[0] if len(outputs) == 1 else outputs
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
 def _remembered_outputs(operator: Operator, described: Sequence[Any], dtypes: Sequence[torch.dtype]) -> Any:
@@ -189,12 +189,18 @@ def _dtype_for_number(blanks: Sequence[Blank], inputs: Sequence[Any]) -> torch.d
     return torch.result_type(*inputs[:2]) if dtype == torch.bool else dtype
 
 
-def _allocated(blank: Blank | list[Blank] | None) -> tuple[Any, Any]:
-    """An output for PyTorch, and the same for `call`."""
-    if isinstance(blank, Blank):
-        return blank.allocate()
-    tensors = blank and [_allocated(item)[0] for item in blank]
-    return tensors, tensors
+def _allocated(blanks: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """The outputs for PyTorch, and the same for `call`. Each is a tensor, a list of them, or None."""
+    outputs: list[Any] = []
+    passed: list[Any] = []
+    for blank in blanks:
+        output: Any = None
+        simulated: Any = None
+        if blank is not None:
+            output, simulated = blank.allocate() if type(blank) is Blank else _allocated(blank)
+        outputs.append(output)
+        passed.append(simulated)
+    return outputs, passed
 
 
 def _scalar_type(dtype: torch.dtype) -> str:
