@@ -25,21 +25,26 @@ _CAUSAL_MASK_SIDE, _LEFT_UP_CAUSAL, _ZEROES_BLIND_ROWS, _ALL_TOKENS = 2048, 2, 2
 _FULL_MASK = 2
 
 
+def _refusal(message: str) -> RuntimeError:
+    return RuntimeError(message + ops_error(ErrCode.NOT_SUPPORT))
+
+
 def _require(condition: object, message: str) -> None:
     if not condition:
-        raise RuntimeError(message + ops_error(ErrCode.NOT_SUPPORT))
+        raise _refusal(message)
 
 
 def _check_inputs(tensors: tuple[Tensor, ...], mask: Tensor | None) -> None:
     """In PyTorch's words, which its tests look for."""
     for what, found in ("dtype", [x.dtype for x in tensors]), ("device type", [x.device for x in tensors]):
-        _require(len(set(found)) == 1, f"Expected query, key, and value to have the same {what}, but got {found}")
+        if len(set(found)) > 1:
+            raise _refusal(f"Expected query, key, and value to have the same {what}, but got {found}")
     ranks = [x.ndim for x in tensors]
-    _require(min(ranks) >= 2, f"Expected query, key, and value to all be at least 2 dimensional, but got {ranks}")
-    if mask is not None:
-        _require(
-            mask.dtype in (torch.bool, tensors[0].dtype),
-            f"Expected attn_mask dtype to be bool or to match query dtype, {tensors[0].dtype}, but got {mask.dtype}",
+    if min(ranks) < 2:
+        raise _refusal(f"Expected query, key, and value to all be at least 2 dimensional, but got {ranks}")
+    if mask is not None and mask.dtype not in (torch.bool, tensors[0].dtype):
+        raise _refusal(
+            f"Expected attn_mask dtype to be bool or to match query dtype, {tensors[0].dtype}, but got {mask.dtype}"
         )
 
 
