@@ -15,6 +15,7 @@ from ascend_sim.frontends.torch import compat, compat_tracing
 from ascend_sim.frontends.torch.compat import Function, Implementation
 from ascend_sim.frontends.torch.kernels import find
 from ascend_sim.frontends.torch.meta_forms import symbolic_shapes, tracing
+from ascend_sim.frontends.torch.routes.repeats import PLAIN, known_calls, learn, signature_of
 from ascend_sim.frontends.torch.routes.table import Destination, Target, is_number, on_device, route
 from ascend_sim.frontends.torch.session import session
 from ascend_sim.frontends.torch.tensors import (
@@ -33,10 +34,10 @@ from ascend_sim.planning.inference import Inference
 from ascend_sim.planning.registry import declared_routes, find_operator
 
 _wrappers: dict[str, Callable[..., Any]] = {}
-_PLAIN = frozenset({int, float, bool, str, type(None)})
 _known_outputs: dict[tuple[Any, ...], Any] = {}
 _MOST_KNOWN_OUTPUTS, _LONGEST_KNOWN_LIST = 4096, 16
 _key_of = attrgetter("key")
+_best_overload = functools.cache(best_overload)
 
 
 def around(*names: str) -> Callable[[Function], Function]:
@@ -57,12 +58,46 @@ def invoke(name: str, *inputs: Any, out: Destination = None, dtypes: Sequence[to
 
     `dtypes` are those of the outputs, where op-plugin asks for others than the declaration gives.
     """
-    return _invoke(find_operator(name), inputs, out, dtypes)
+    return _invoke((find_operator(name),), *inputs, out=out, dtypes=dtypes)
 
 
-def _invoke(operator: Operator, given: Sequence[Any], out: Destination, dtypes: Sequence[torch.dtype] = ()) -> Any:
+def _invoke(
+    overloads: tuple[Operator, ...], *given: Any, out: Destination = None, dtypes: Sequence[torch.dtype] = ()
+) -> Any:
+    """Calls the one that fits the inputs best."""
+    signature = None
+    tensors: list[Any] = []
+    if out is None and not tracing.on and len(overloads[0].inferred) == 1:
+        signature = signature_of(given, tensors, overloads, *dtypes)
+        if signature and (known := known_calls.get(signature)):
+            output, simulated = known.blank.allocate()
+            session.device.call(known.name, *known.arrange([*tensors, simulated, *known.settings]))
+            return output
+    operator = _best_overload(overloads, tuple(map(is_number, given))) if len(overloads) > 1 else overloads[0]
     if tracing.on:
         return _trace(operator, given, out, dtypes)
+    inputs, blanks = _prepared(operator, given, out, dtypes)
+    if not blanks:
+        call(operator.name, *inputs)
+        return next((x for x, p in zip(given, operator.inputs, strict=True) if p.is_output), None)
+    if out is None:
+        outputs, passed = _allocated(blanks)
+    else:
+        outputs = passed = [_destination(out, given[0], blanks[0], operator)]
+    if out is Target.SELF and operator.in_place_form:
+        call(operator.in_place_form, *inputs)
+    else:
+        arguments = operator.with_outputs(inputs, passed)
+        if signature and len(blanks) == 1 and type(blanks[0]) is Blank:
+            learn(signature, len(tensors), operator.name, arguments, blanks[0], passed[0])
+        call(operator.name, *arguments)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _prepared(
+    operator: Operator, given: Sequence[Any], out: Destination, dtypes: Sequence[torch.dtype]
+) -> tuple[list[Any], Any]:
+    """The inputs as the entry point takes them, and a blank for each output."""
     inputs, described, numbers = list(given), list(given), []
     for at, parameter in enumerate(operator.inputs):
         value, c_type = inputs[at], parameter.c_type
@@ -88,23 +123,12 @@ def _invoke(operator: Operator, given: Sequence[Any], out: Destination, dtypes: 
             inputs[at] = items if out is None else list(value)  # resizing `out` may move one of them
             described[at] = [None if x is None else x.spec for x in items]
         elif c_type == "aclDataType":
-            described[at] = device_dtype(value)
+            inputs[at] = described[at] = device_dtype(value)
 
     blanks = _remembered_outputs(operator, described, dtypes)
     for at in numbers:
         inputs[at] = on_device(inputs[at], _dtype_for_number(blanks, given))
-    if not blanks:
-        call(operator.name, *inputs)
-        return next((x for x, p in zip(given, operator.inputs, strict=True) if p.is_output), None)
-    if out is None:
-        outputs, passed = _allocated(blanks)
-    else:
-        outputs = passed = [_destination(out, given[0], blanks[0], operator)]
-    if out is Target.SELF and operator.in_place_form:
-        call(operator.in_place_form, *inputs)
-    else:
-        call(operator.name, *operator.with_outputs(inputs, passed))
-    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    return inputs, blanks
 
 
 def _remembered_outputs(operator: Operator, described: Sequence[Any], dtypes: Sequence[torch.dtype]) -> Any:
@@ -114,7 +138,7 @@ def _remembered_outputs(operator: Operator, described: Sequence[Any], dtypes: Se
         kind = type(value)
         if kind is TensorSpec:
             parts.append(value.key)
-        elif kind in _PLAIN or (kind is list and _PLAIN.issuperset(map(type, value))):
+        elif kind in PLAIN or (kind is list and PLAIN.issuperset(map(type, value))):
             parts.append(repr(value))  # since 1 == 1.0 == True
         elif kind is list and len(value) <= _LONGEST_KNOWN_LIST and set(map(type, value)) == {TensorSpec}:
             parts.append(tuple(map(_key_of, value)))
@@ -225,16 +249,13 @@ def _destination(out: Tensor | Target, first: Tensor, blank: Blank, operator: Op
 
 def _implementation(aten: str, passed: str, entry_points: Sequence[str]) -> tuple[Implementation, Implementation]:
     """A function that gives the inputs for `(args, keywords)`, and one that takes `(*inputs, out)`."""
-    overloads = list(map(find_operator, entry_points))
+    overloads = tuple(map(find_operator, entry_points))
     arguments = [argument for argument in compat.schema(find(aten)).arguments if not argument.is_out]
     names, defaults = [argument.name for argument in arguments], [argument.default_value for argument in arguments]
     order = [names.index(name) for name in passed.split(", ")] if passed else range(len(names))
     if any(len(order) != len(operator.inputs) for operator in overloads):
         raise TypeError(f"{aten} does not have the inputs of {overloads[0].name}; say which it passes, of {names}")
-    choose = functools.cache(functools.partial(best_overload, overloads))
-
-    def declared(*inputs: Any, out: Destination = None) -> Any:
-        return _invoke(choose(tuple(map(is_number, inputs))) if len(overloads) > 1 else overloads[0], inputs, out)
+    declared = functools.partial(_invoke, overloads)
 
     def inputs_of(args: tuple[Any, ...], keywords: dict[str, Any]) -> Iterable[Any]:
         count = len(args)
