@@ -84,6 +84,8 @@ def _widen_bfloat16(values: Array) -> Array:
 
 def widened_panels(matrix: Array, columns: int) -> Iterator[Array]:
     """A bfloat16 matrix as float32, that many columns at a time, in its memory order. A panel overwrites the last."""
+    if matrix.dtype != BF16:
+        raise TypeError(f"widened_panels takes a bfloat16 matrix, not {matrix.dtype}; use widen")
     bits, (rows, total) = matrix.view(np.uint16), matrix.shape
     for start in range(0, total, columns):
         if not start or start + columns > total:

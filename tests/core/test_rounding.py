@@ -62,6 +62,11 @@ def test_panels_have_the_bits_and_the_memory_order_of_numpys_own(columns):
             assert (panel.flags.carray, panel.flags.fortran) == (expected.flags.carray, expected.flags.fortran)
 
 
+def test_panels_of_another_dtype_are_refused():
+    with pytest.raises(TypeError, match="not float16"):
+        next(widened_panels(np.ones((2, 2), F16), 1))
+
+
 @pytest.mark.parametrize("dtype", [F16, BF16])
 def test_ctrl_c_in_a_conversion_stays_what_it_is(dtype):
     """Python can run a signal's handler wherever one of its functions starts, also one that C code has called."""

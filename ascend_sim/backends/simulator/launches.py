@@ -56,28 +56,29 @@ class Launches:
     def admit(self, command: Launch, stream: SimulatedStream, ticket: int) -> QueuedLaunch:
         """Shows it to the sanitizer, which may raise."""
         program, workspace = command.program, command.workspace
-        ready: ReadyProgram | None = program.prepared
-        needed = program.workspace_needed
-        if ready is None or not ready.is_routine:
-            return self._admit_with_care(command, stream, ticket)
-        if not needed or (workspace is not None and workspace[0].kind == "workspace"):
-            if workspace is not None and workspace[0].former and self._sanitizer.ordering.has_several_streams:
-                return self._admit_with_care(command, stream, ticket)
-            accesses, pointers = ready.accesses, [*command.tensors, NO_POINTER]
-        elif workspace is not None and workspace.room >= needed:
-            accesses, pointers, needed = ready.accesses_with_workspace, [*command.tensors, workspace], 0
-        else:
-            return self._admit_with_care(command, stream, ticket)
-        blocks: Any = pass_routine(self._sanitizer, command.call, accesses, pointers, stream.order, ticket)
-        if blocks is None:
-            return self._admit_with_care(command, stream, ticket)
+        ready: ReadyProgram = program.prepared or self._prepare(command.call, program)
+        needed, is_routine = program.workspace_needed, ready.is_routine
+        accesses, pointers = ready.accesses, [*command.tensors, NO_POINTER]
+        if needed:
+            if workspace is None or workspace.room < needed:
+                is_routine = False
+            elif workspace.allocation.kind != "workspace":  # the program's own, and not the pool's
+                accesses, pointers[-1], needed = ready.accesses_with_workspace, workspace, 0
+            elif workspace.allocation.former and self._sanitizer.ordering.has_several_streams:
+                is_routine = False
+        blocks: Any = is_routine and pass_routine(
+            self._sanitizer, command.call, accesses, pointers, stream.order, ticket
+        )
+        if not blocks:
+            return self._admit_with_care(command, ready, stream, ticket)
         if needed:
             blocks[-1] = stream.scratch
-        return QueuedLaunch(
-            command.call, stream, ticket, ready.steps, pointers, blocks if self._values else None, needed, None
-        )
+        blocks = blocks if self._values else None
+        return QueuedLaunch(command.call, stream, ticket, ready.steps, pointers, blocks, needed, None)
 
-    def _admit_with_care(self, command: Launch, stream: SimulatedStream, ticket: int) -> QueuedLaunch:
+    def _admit_with_care(
+        self, command: Launch, ready: ReadyProgram, stream: SimulatedStream, ticket: int
+    ) -> QueuedLaunch:
         call, program, workspace = command.call, command.program, command.workspace
         if program.shaped and not (self._values or command.shapes):
             names = " and ".join(program.tensors[slot].name for slot in program.shaped)
@@ -85,7 +86,6 @@ class Launches:
                 f"{call.name}: the shape of {names} depends on the inputs' values, and this device is timing-only "
                 "(values=False), so it has none"
             )
-        ready: ReadyProgram = program.prepared or self._prepare(call, program)
         if ready.has_code and self._values:
             self._code.wait_for_inputs(call.name, stream)
         needed = program.workspace_needed
