@@ -33,6 +33,17 @@ def test_it_runs_in_stream_order_and_late():
     same(out + 1, torch.full((8,), 7.0))
 
 
+def test_an_operator_races_with_a_kernel_that_ended_long_ago():
+    x, out, side = torch.ones(8).npu(), empty(8), torch.npu.Stream()
+    torch.npu.synchronize()
+    with torch.npu.stream(side):
+        add[(1,)](x, x, out, 8, 8)
+    for _ in range(50):
+        x.neg()
+    with pytest.raises(SanitizerError, match="race"):
+        out.zero_()
+
+
 def test_a_row_in_the_trace():
     x = torch.ones(1 << 16).npu()
     with npu.profile() as trace:
