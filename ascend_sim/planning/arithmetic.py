@@ -88,17 +88,21 @@ def elementwise(formula: Formula | PerArch[Formula]) -> Callable[..., None]:
 
     Inputs broadcast. The formula must treat each element by itself: it is applied to pieces, or to a table.
     """
-    #: For each architecture, the formula and whether it is a ufunc.
+    #: For each architecture, the formula and whether it is a ufunc of one or two inputs.
     chosen: dict[Arch, tuple[Formula, bool]] = {}
 
     def choose(arch: Arch) -> tuple[Formula, bool]:
         function = for_arch(formula, arch)
-        return chosen.setdefault(arch, (function, type(function) is np.ufunc))
+        return chosen.setdefault(arch, (function, type(function) is np.ufunc and function.nin <= 2))
 
     def compute(chip: Chip, out: Array, *inputs: Array, **attributes: Any) -> None:
         function, is_ufunc = chosen.get(chip.arch) or choose(chip.arch)
         if is_ufunc and out.dtype is inputs[0].dtype is inputs[-1].dtype is F32 and not attributes:
-            function(*inputs, out=out)  # the commonest case, which needs no rounding step
+            # The commonest case needs no rounding step. Python is slow to call with both * and a keyword.
+            if len(inputs) == 1:
+                function(inputs[0], out=out)
+            else:
+                function(inputs[0], inputs[1], out=out)
         elif out.size <= BLOCK:
             chip.store(out, function(*map(widen, inputs), **attributes))
         else:

@@ -1,5 +1,8 @@
 """How long the devices of a system were busy, and how much of that held the host up."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from ascend_sim.timing.totals import Totals
 
 
@@ -36,14 +39,19 @@ class Activity:
         self._kernels += 1
         self._by_trust[trust] += duration_ns
 
-    def kernel_ran_alone(self, start_ns: int, duration_ns: int, trust: str) -> None:
-        """It began and ended with nothing else on the devices."""
-        if start_ns > self._counted_ns:
-            self._before_chain = self._device_ns, self._communication_ns
-        self._counted_ns = start_ns + duration_ns
-        self._device_ns += duration_ns
-        self._kernels += 1
-        self._by_trust[trust] += duration_ns
+    def kernels_ran_alone(self, kernels: Sequence[tuple[int, int, Any]]) -> None:
+        """The start, the duration and the trust of each, in turn. Nothing else was on the devices meanwhile."""
+        end_ns, device_ns, before_chain_ns, by_trust = self._counted_ns, self._device_ns, None, self._by_trust
+        for start_ns, duration_ns, trust in kernels:
+            if start_ns > end_ns:
+                before_chain_ns = device_ns
+            end_ns = start_ns + duration_ns
+            device_ns += duration_ns
+            by_trust[trust] += duration_ns
+        if before_chain_ns is not None:
+            self._before_chain = before_chain_ns, self._communication_ns
+        self._counted_ns, self._device_ns = end_ns, device_ns
+        self._kernels += len(kernels)
 
     def copy_began(self, now_ns: int) -> None:
         """Its time is the host's, but the chain goes on through it."""

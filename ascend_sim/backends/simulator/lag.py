@@ -47,25 +47,27 @@ class Lag:
     def _catch_up(self) -> None:
         stream: Any = self._stream
         self._stream, self._kernels = None, 0
-        behind, due, compute = self._behind, self._due, self._launches.compute
-        count = self._scheduler.activity.kernel_ran_alone
+        behind, due, compute, ended = self._behind, self._due, self._launches.compute, []
         now_ns, each_ns, end_ns = self._system.now_ns, self._host.costs.launch_ns, 0
-        while behind:
-            launch = behind.popleft()
+        unfinished = None
+        while behind and not unfinished:
+            launch = behind[0]
             launch_ns = launch.begun_ns
             for ready in launch.steps:
-                demand: Any = ready.demand  # a kernel's always has a trust
                 launch_ns += each_ns
                 start_ns = launch_ns if launch_ns > end_ns else end_ns
-                end_ns = start_ns + demand.duration_ns
+                end_ns = start_ns + ready.demand.duration_ns
                 if end_ns > now_ns:
-                    behind.appendleft(launch)
-                    self._hand_over(ready, start_ns)
-                    return
-                count(start_ns, demand.duration_ns, demand.trust)
+                    unfinished = ready
+                    break
+                ended.append((start_ns, ready.demand.duration_ns, ready.demand.trust))
                 if launch.blocks is not None:
                     due.append((compute, (launch, ready), stream, launch.ticket, end_ns))
-            stream.passed = launch.ticket
+            else:
+                stream.passed = behind.popleft().ticket
+        self._scheduler.activity.kernels_ran_alone(ended)
+        if unfinished:
+            self._hand_over(unfinished, start_ns)
 
     def _hand_over(self, first: ReadyStep, start_ns: int) -> None:
         """Gives the scheduler the first kernel that has not ended, and those after it."""

@@ -27,8 +27,8 @@ def pass_routine(
         return None
     blocks: list[Any] = [None] * len(pointers)
     for access in accesses:
-        allocation, base, room = pointers[access.slot]
-        if allocation.freed is not None or access.layout.high > room or access.layout.low < 0:
+        (allocation, base, room), layout = pointers[access.slot], access.layout
+        if allocation.freed is not None or layout.high > room or layout.low < 0:
             return None
         block = allocation.handle or block_of(allocation)
         if block.history and (stream not in block.history or len(block.history) > 1):
@@ -37,7 +37,7 @@ def pass_routine(
             may_overlap = block in blocks and (access.endangers or access.is_workspace)
             if may_overlap or (allocation.former and ordering.has_several_streams):
                 return None
-        elif is_enabled and block.written.first_gap(access.layout, base) is not None:
+        elif block.written.known is not True and is_enabled and block.written.first_gap(layout, base) is not None:
             return None
         blocks[access.slot] = block
     if not is_enabled:

@@ -17,7 +17,7 @@ from ascend_sim.core.findings import Finding
 from ascend_sim.frontends.capi import abi, callers, executors, runtime  # noqa: F401  (they fill EXPORTS)
 from ascend_sim.frontends.capi.aclnn.functions import catalogued
 from ascend_sim.frontends.capi.following import follow_framework, frameworks_object, own_stream
-from ascend_sim.frontends.capi.host import unpack_at
+from ascend_sim.frontends.capi.host import unpack_at, write_word
 from ascend_sim.frontends.capi.session import ToolkitDevice, fail_the_run, say
 from ascend_sim.frontends.capi.state import EXPORTS, LOCK, State
 from ascend_sim.frontends.capi.tensor_table import TensorTable
@@ -30,8 +30,8 @@ _PROTOTYPES = (
     abi.RUNTIME | abi.BASE | abi.MORE_BASE | abi.ASCEND_C | {each.name: each for each in (SIMULATOR_MARKER, _EXIT)}
 )
 #: The slots before the arguments: result, return address and thread.
-_Header = ctypes.c_uint64 * 3
-_HEADER_BYTES = ctypes.sizeof(_Header)
+_HEADER = struct.Struct("QQQ")
+_HEADER_BYTES, _WORD_MASK = _HEADER.size, (1 << 64) - 1
 #: What the sanitizer advises in Python's terms, in C's.
 _FIXES = {
     "call free()": "call aclrtFree or aclrtFreeHost before aclrtResetDevice",
@@ -81,16 +81,16 @@ class Boundary:
         self._failed = False
 
     def serve(self, key: bytes, slots: int) -> bool:
-        header = _Header.from_address(slots)
-        _, caller, thread = header[:]
+        _, caller, thread = unpack_at(slots, _HEADER)
         with LOCK:
             self.state.enter(thread)
             frame = caller and callers.frame_at(caller)
-            header[0] = frame(self._call, key, slots) if frame else self._call(key, slots, False)
+            result = frame(self._call, key, slots) if frame else self._call(key, slots, False)
+            write_word(slots, result & _WORD_MASK)
             return self._failed
 
     def at_exit(self) -> None:
-        header = _Header()
+        header = ctypes.create_string_buffer(_HEADER_BYTES)
         self.serve(abi.call_key(_EXIT).encode(), ctypes.addressof(header))
 
     def _call(self, key: bytes, slots: int, from_c: bool) -> int:
