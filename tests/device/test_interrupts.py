@@ -13,6 +13,7 @@ import pytest
 import ascend_ops as ops
 import ascend_sim as sim
 from ascend_sim.authoring import Kernel, Op, Operand, Out, operator
+from ascend_sim.runtime.internals import state_of
 from tests.hardware.simulated_toolkit import sdk, simulated_toolkit  # noqa: F401
 from tests.interrupting import handling, interrupt, raising
 
@@ -132,6 +133,17 @@ def test_a_handler_that_returns_may_use_the_device_and_starves_no_kernel(slow):
         np.testing.assert_array_equal(out.numpy(), VALUES + 1)
     assert seen
     assert len(slow) > 990
+
+
+def test_a_query_sees_the_work_that_a_handler_queues_meanwhile(slow):
+    slow.append(600)
+    with sim.open_device() as npu:
+        x, out = npu.tensor(VALUES), npu.empty((4,), "float32")
+        with handling(lambda *_: ops.neg(x, out=x)):
+            npu.call("slow", npu.tensor(VALUES), out)
+            state_of(npu).spend(10**6)
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            assert not npu.default_stream.query()
 
 
 def test_a_second_ctrl_c_stops_even_a_kernel_that_works_in_place(slow, monkeypatch):

@@ -37,6 +37,7 @@ class Effects:
         """A signal's handler may raise here, so the caller's books must be in order."""
         self._system.catch_up()
         self.apply_due()
+        self._system.catch_up()  # a signal's handler or a callback may have launched something
 
     def apply_due(self) -> None:
         """As `apply`, but a stream that lags stays behind."""
