@@ -85,9 +85,8 @@ class Memory:
             footprint = 0 if kind == "pinned" else -(-nbytes // 32) * 32 + self._padding
             previous = None
         if previous is None:
-            return Allocation(
-                self._reserve(nbytes, footprint, kind) if nbytes else 0, nbytes, footprint, kind, site, {}
-            )
+            address = self._reserve(nbytes, footprint, kind) if nbytes else 0
+            return Allocation(address, nbytes, footprint, kind, site, {})
         # The new owner takes over the pending use, so that the block is not handed on or released too early.
         ticket = previous.last_use.get(stream)
         inherited = (stream, ticket) if ticket else previous.inherited

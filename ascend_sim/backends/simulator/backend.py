@@ -168,7 +168,7 @@ class Simulator:
                 self._system.spend(int(self._system.next_timer_ns()) - self._system.now_ns)
         return values
 
-    def catch_up(self) -> None:
+    def apply_effects(self) -> None:
         """Gives memory the values of all tasks that have ended."""
         self._effects.apply()
 

@@ -136,7 +136,7 @@ class CodeLaunches:
                 accesses.append(access)
                 pointers.append(Pointer(allocation, start, nbytes))
                 footprint.blocks.append(block_of(allocation))
-        command.pointers = [Pointer(allocation, 0, allocation.nbytes) for allocation in pieces]
+        command.pointers = [allocation.whole() for allocation in pieces]
         self._sanitizer.on_stream(footprint, stream.order, stream.issued + 1)
         for allocation, count in pieces.items():
             if count > _MOST_PIECES:

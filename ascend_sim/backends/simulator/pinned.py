@@ -63,8 +63,7 @@ class PinnedMemory:
         """Checks a read or a write that the host does by itself."""
         self._effects.apply()
         access = Access(0, Layout(view), writes, what)
-        pointer = Pointer(allocation, 0, allocation.nbytes)
-        self._sanitizer.on_host(Footprint(call, HOST, [access], [pointer], [allocation.handle]))
+        self._sanitizer.on_host(Footprint(call, HOST, [access], [allocation.whole()], [allocation.handle]))
 
     def before_copy(self, copy: Copy) -> None:
         source, target = copy.source, copy.target

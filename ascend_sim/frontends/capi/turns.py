@@ -107,7 +107,7 @@ class Turns:
             self.conditions.clear()
             return False
         with state_of(session.npu).lock:
-            session.simulator.catch_up()
+            session.simulator.apply_effects()
             count = len(self.conditions)
             for condition in [each for each in self.conditions if each.passage.is_reached]:
                 after = {} if condition.passage.is_cancelled else condition.test()

@@ -58,7 +58,7 @@ def _run_next(state: State, queue: list[_Callback]) -> bool:
     passage, device = callback.passage, state_of(callback.session.npu)
     try:
         with device.lock:
-            callback.session.simulator.catch_up()
+            callback.session.simulator.apply_effects()
             passage.tell_host()
         if not passage.is_cancelled:
             with stepping_aside(state):

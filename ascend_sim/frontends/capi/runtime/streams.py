@@ -186,7 +186,7 @@ def set_failure_mode(state: State, handle: int, mode: int) -> None:
     if owned.model or owned.flags & DEVICE_USE_ONLY or stops < owned.attributes.get("failureMode", 0):
         reason = "a stream cannot go back to ACL_CONTINUE_ON_FAILURE, and a model's or the device's own has no mode"
         raise AclError(Status.RT_FEATURE_NOT_SUPPORT, reason)
-    owned.session.simulator.catch_up()
+    owned.session.simulator.apply_effects()
     owned.attributes["failureMode"] = stops
     owned.context.failures.stops |= bool(stops)
 

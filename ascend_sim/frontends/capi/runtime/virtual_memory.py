@@ -216,7 +216,7 @@ def unmap_memory(state: State, address: int) -> None:
     reservation, offset = _mapped_at(state, address)
     physical = reservation.pieces[offset]
     session, piece = physical.session, physical.mapped[0]
-    session.simulator.catch_up()
+    session.simulator.apply_effects()
     session.simulator.mappings.require_unused(state_of(session.npu).begin("aclrtUnmapMem"), piece)
     if physical.file:
         lay_over(piece, None)
